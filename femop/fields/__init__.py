@@ -1,0 +1,5 @@
+"""Fields: functions of space, and their reconstruction from samples."""
+
+from .field import Field
+
+__all__ = ["Field"]
