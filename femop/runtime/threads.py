@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import threadpoolctl
 
 Block = TypeVar("Block")
+Result = TypeVar("Result")
 
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
 
@@ -71,6 +72,29 @@ def run_blocks(task: Callable[[Block, int], object], blocks: Sequence[Block]) ->
         work(0)
         for other in others:
             other.result()
+
+
+def run_in_order(
+    task: Callable[[Block], Result], blocks: Sequence[Block], collect: Callable[[Result], object]
+) -> None:
+    """Run tasks on all cores, and `collect` their results one at a time in the blocks' order.
+
+    A fixed order makes the rounding of accumulated sums repeatable.
+    """
+    finished: dict[int, Result] = {}
+    collecting = threading.Lock()
+    turn = 0
+
+    def work(index: int, _: int) -> None:
+        nonlocal turn
+        result = task(blocks[index])
+        with collecting:
+            finished[index] = result
+            while turn in finished:
+                collect(finished.pop(turn))
+                turn += 1
+
+    run_blocks(work, range(len(blocks)))
 
 
 def run_ranges(task: Callable[[int, int], object], count: int, step: int) -> None:

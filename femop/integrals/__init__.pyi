@@ -1,0 +1,2 @@
+from .operator import IntegralOperator as IntegralOperator
+from .riemann import integrate as integrate

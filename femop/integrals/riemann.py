@@ -1,0 +1,53 @@
+"""The Riemann sum of a kernel times values."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ..kernels import KernelLike
+from ..partitions import Partition
+from ..runtime.arrays import Array
+from ..sums import Request, checked_sum
+from .problem import Problem, as_batch, as_precision, as_tol
+
+
+def integrate(
+    kernel: KernelLike,
+    values: ArrayLike | Callable[[Array], ArrayLike],
+    part: Partition,
+    at: ArrayLike | None = None,
+    tol: float = 0.0,
+    dtype: DTypeLike | None = None,
+    *,
+    given: tuple[ArrayLike, ArrayLike] | None = None,
+) -> Array:
+    """Return u(x) = Σⱼ ωⱼ κ(x, ξⱼ) v(ξⱼ), over the tags ξ and weights ω of `part`.
+
+    Args:
+        kernel: a `Kernel`, or a NumPy function of one pair of points. A scalar kernel acts on
+            each channel alike.
+        values: v at the tags, (n,), (n, c) or (batch, n, c), or a function of (n, d) points.
+        at: the (m, d) points x; by default the tags.
+        tol: the relative 2-norm error allowed against the exact sum, checked on this input.
+        dtype: float32 or float64; by default float32 only for float32 values.
+        given: for a kernel that reads a neural operator's input, that input at `at` and the tags.
+
+    Returns:
+        (m,), (m, c_out) or (batch, m, c_out) sums. A matrix kernel always gives a channel axis.
+    """
+    problem = Problem(kernel, part, at, given)
+    samples = np.asanyarray(values(part.tags) if callable(values) else values)
+    if callable(values) and not samples.ndim:
+        samples = np.broadcast_to(samples, len(part.tags))
+    batch = as_batch(samples, len(part.tags))
+    problem.check_channels(len(batch), batch.shape[2])
+    if dtype is None:
+        dtype = batch.dtype if batch.dtype.char in "fF" else np.float64
+    precision, shape = as_precision(dtype), problem.expansion.shape
+    request = Request(as_tol(tol), precision, len(batch) * (1 if shape else batch.shape[2]))
+    _, sums = checked_sum(problem.expansion, problem.geometry, request, batch.swapaxes(0, 1))
+    sums = problem.finished(sums, precision)
+    if samples.ndim == 3:
+        return np.ascontiguousarray(sums.swapaxes(0, 1))
+    return sums[:, 0] if samples.ndim == 2 or shape else sums[:, 0, 0]
