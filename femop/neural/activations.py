@@ -1,0 +1,33 @@
+"""The activations that a layer can name."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..runtime.arrays import Array
+
+
+def _gelu(values: Array) -> Array:
+    from scipy.special import ndtr
+
+    return values * ndtr(values)
+
+
+def _sigmoid(values: Array) -> Array:
+    from scipy.special import expit
+
+    return expit(values)
+
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "identity": lambda values: values,
+    "tanh": np.tanh,
+    "sin": np.sin,
+    "relu": lambda values: np.maximum(values, 0),
+    "gelu": _gelu,
+    "sigmoid": _sigmoid,
+    "silu": lambda values: values * _sigmoid(values),
+    "softplus": lambda values: np.logaddexp(values, 0),
+}
+
+DEFINED_ON_COMPLEX = ("identity", "tanh", "sin")
