@@ -45,8 +45,8 @@ def _split_pi(bits: int) -> tuple[float, float, float]:
 
 
 # (2^f - 1) / f in f;  (atanh(s) / s - 1) / s² in s²;  (sin(r) / r - 1) / r² in r²
-_EXP64, _EXP32 = (
-    _fit(lambda k: LN2 ** (k + 1) / math.factorial(k + 1), -0.5, 0.5, n) for n in (10, 5)
+_EXP64, _EXP32, _EXPM1_64, _EXPM1_32 = (
+    _fit(lambda k: LN2 ** (k + 1) / math.factorial(k + 1), -0.5, 0.5, n) for n in (10, 5, 11, 6)
 )
 _LOG64, _LOG32 = (_fit(lambda k: 1 / (2 * k + 3), 0, 0.0295, n) for n in (7, 3))
 _SIN64, _SIN32 = (
@@ -69,12 +69,12 @@ def polynomial(t: Any, coefficients: Any) -> Any:
 
 
 @compiled(inline=True)
-def _exp2_parts(t: Any) -> Any:
+def _exp2_parts(t: Any, for_double: Any, for_single: Any) -> Any:
     """Return the integer k nearest to t, as exponent bits, and 2^(t-k) - 1."""
     rounder = by_precision(t, _ROUND64, _ROUND32)
     rounded = t + rounder
     fraction = t - (rounded - rounder)
-    excess = fraction * polynomial(fraction, by_precision(t, _EXP64, _EXP32))
+    excess = fraction * polynomial(fraction, by_precision(t, for_double, for_single))
     return shift_left(rounded, by_precision(t, 52, 23)), excess
 
 
@@ -82,13 +82,13 @@ def _exp2_parts(t: Any) -> Any:
 def exp2(t: Any) -> Any:
     """Return 2^t."""
     if all_lanes(absolute(t) < by_precision(t, 1021.0, 125.0)):
-        exponent, excess = _exp2_parts(t)
+        exponent, excess = _exp2_parts(t, _EXP64, _EXP32)
         return add_bits(excess + 1.0, exponent)
     limit = by_precision(t, 1080.0, 155.0)
     if all_lanes(t < -limit):
         return full_like(t, 0.0)
     # Scaling in two steps reaches the subnormal numbers and infinity with one rounding.
-    exponent, excess = _exp2_parts(t)
+    exponent, excess = _exp2_parts(t, _EXP64, _EXP32)
     factor = select(t < 0.0, full_like(t, 2.0**-64), 2.0**64)
     scaled = add_bits(excess + 1.0, add_bits(exponent, sub_bits(full_like(t, 1.0), factor)))
     beyond = select(t < 0.0, 0.0, t * np.inf)
@@ -145,7 +145,8 @@ def cos(x: Any) -> Any:
 def tanh(x: Any) -> Any:
     """Return the hyperbolic tangent."""
     size = absolute(x)
-    exponent, excess = _exp2_parts(select(size < 20.0, size, 20.0) * (2 / LN2))
+    twice = select(size < 20.0, size, 20.0) * (2 / LN2)
+    exponent, excess = _exp2_parts(twice, _EXPM1_64, _EXPM1_32)
     scale = add_bits(exponent, 1.0)
     expm1 = scale * excess + (scale - 1.0)
     return select(x == x, xor_bits(expm1 / (expm1 + 2.0), xor_bits(x, size)), x)

@@ -12,7 +12,7 @@ from .bound import matrices
 from .chebyshev import nodes, tensor_points, to_coefficients
 from .skeleton import skeleton
 
-_MOST_DEGREES = {1: 40, 2: 32, 3: 17}
+_MOST_DEGREES = {1: 40, 2: 32, 3: 18}
 _MOST_BOXES = 32
 
 
@@ -25,8 +25,8 @@ class FarField(NamedTuple):
 
 
 def expected_rank(dim: int, tol: float) -> float:
-    digits = 0.5 - math.log10(tol)
-    return {1: 1.5 * digits, 2: 2 * digits + 0.4 * digits**2, 3: 2.6 * digits**2}[dim]
+    digits = -math.log10(tol)
+    return {1: 1.5 * digits, 2: 2 * digits + 0.4 * digits**2, 3: 2.9 * digits**2}[dim]
 
 
 def setup_seconds(function: PairFunction, dim: int, tol: float) -> float:

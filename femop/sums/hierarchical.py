@@ -25,6 +25,7 @@ from .translation import ENTRY_SECONDS, Translations
 from .tree import Tree, build_tree
 
 _MOST_COLUMNS = 16
+_LEVEL_SHARE = 1 / 8  # of `tol`: the levels' errors add, at both ends of every pair
 
 
 class Level(NamedTuple):
@@ -90,6 +91,7 @@ def hierarchical_seconds(
     (m, dim), n = geometry.targets.shape, len(geometry.sources)
     if not geometry.same_space or dim > 3:
         return np.inf, np.inf
+    tol *= _LEVEL_SHARE
     leaf, per_point = _balance(function, geometry, tol, channels)
     boxes_across = (max(m, n) / leaf) ** (1 / dim)
     if boxes_across < 2.5:
@@ -106,7 +108,7 @@ def hierarchical_sum(
     function: PairFunction, geometry: Geometry, tol: float, channels: int
 ) -> Sum | None:
     """Return a hierarchical sum aimed at `tol`, or None if no level compresses."""
-    builder = _Builder(function, geometry, tol, channels)
+    builder = _Builder(function, geometry, tol * _LEVEL_SHARE, channels)
     x, y = builder.trees
     (a, b), far_a, far_b = _sort_pairs(x, y)
     builder.add_direct(a, b)

@@ -46,5 +46,5 @@ def test_matches_numpy_for_every_float(function, precision):
         # exp rounds its argument once more, which its condition number magnifies.
         condition = 1 + np.minimum(np.abs(arguments), 800) / 4 if function is np.exp else 1
         size = np.maximum(np.abs(exact), 1e-3) if function in (np.sin, np.cos) else np.abs(exact)
-        allowed = 5 * info.eps * size * condition + info.smallest_subnormal
+        allowed = 5 * info.eps * condition * size + info.smallest_subnormal
         assert (np.abs(values - exact) <= allowed)[finite].all()
