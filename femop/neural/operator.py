@@ -88,7 +88,7 @@ class NeuralOperator:
             batched = not callable(a) or np.ndim(members[0]) == 3
             at_tags = stacked(members, count, "the input")
             precision = _precision_of(at_tags, dtype)
-            functions = [snapshot(function) for function in functions if fixed.reconstructs]
+            functions = [_fixed(function) for function in functions if fixed.reconstructs]
         else:
             batched, at_tags = np.ndim(a) == 3, as_batch(a, count, "the samples")
             precision = _precision_of(at_tags, dtype)
@@ -109,20 +109,16 @@ class NeuralOperator:
 
     def _snapshot(self) -> "NeuralOperator":
         """Return a copy that later changes to captured variables cannot reach."""
-
-        def fix(part: Any) -> Any:
-            return snapshot(part) if callable(part) and not isinstance(part, Affine) else part
-
         layers = [
             Layer(
                 None if layer.kernel is None else as_kernel(layer.kernel),
                 layer.local,
-                fix(layer.bias),
-                fix(layer.activation),
+                _fixed(layer.bias),
+                _fixed(layer.activation),
             )
             for layer in self.layers
         ]
-        return NeuralOperator(layers, fix(self.lift), fix(self.projection))
+        return NeuralOperator(layers, _fixed(self.lift), _fixed(self.projection))
 
     def _rehearse(self, inputs: Array, tags: Array) -> tuple[list[Array], Callable[[Array], Array]]:
         """Return stand-ins for the hidden fields, and a function that gives one for the output."""
@@ -236,6 +232,11 @@ def as_operator(model: Any) -> NeuralOperator:
             f"the model must be a NeuralOperator, a Layer or a kernel, not {type(model).__name__}"
         )
     return NeuralOperator([model if isinstance(model, Layer) else Layer(model)])
+
+
+def _fixed(part: Any) -> Any:
+    """Return a copy of a function and what it captures, and anything immutable as it is."""
+    return snapshot(part) if callable(part) and not isinstance(part, Affine | Field) else part
 
 
 def _precision_of(values: Array, dtype: DTypeLike | None) -> np.dtype:

@@ -129,6 +129,21 @@ def test_pointwise_layers_after_the_last_kernel_need_no_sum_at_the_tags(sums):
     assert sums == [9]
 
 
+def test_a_kernel_that_reads_the_input_gets_it_at_both_ends(monkeypatch):
+    def weighted_by_input(kernel, values, part, at, tol, given):
+        return given[0] * femop.integrate(GAUSSIAN, given[1] * values, part, at=at)
+
+    monkeypatch.setattr("femop.neural.binding.integrate", weighted_by_input)
+    kernel = femop.Kernel(GAUSSIAN)
+    kernel.needs_input = True
+    G = NeuralOperator([Layer(kernel), Layer(kernel)])
+    hidden = a = wave(PART.tags)
+    for points in (PART.tags, QUERIES):
+        hidden = wave(points) * (gaussian_matrix(points, PART.tags) @ (PART.weights * a * hidden))
+    assert_close(G(wave, PART)(QUERIES)[:, 0], hidden)
+    assert G.reconstructs
+
+
 @pytest.mark.parametrize("dim", [1, 3, 5])
 def test_the_last_layer_maps_onto_a_domain_of_any_dimension(dim):
     direction = np.arange(1.0, dim + 1)
