@@ -1,0 +1,137 @@
+"""Runs one operator on the levels of a study, and on its reference."""
+
+import functools
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..mesh import Mesh
+from ..neural import Function, NeuralOperator, sample_functions, size_of
+from ..partitions import Partition, partition
+from ..runtime.arrays import Array
+from ..runtime.memory import require_memory
+from .levels import Levels
+from .probes import Gauge
+from .reference import LEAST_BUDGET, TAG_FACTOR, Reference, improving_references
+from .verdict import stalls
+
+# The peak cost of refining to a cell and keeping it, of a tag in a sum, and the copies of one
+# hidden field that a layer holds while it runs.
+_BYTES_PER_CELL = 500
+_BYTES_PER_TAG = 200
+_WORKING_COPIES = 5
+# A reference is good enough when its error is this share of the finest level's.
+_REFERENCE_SHARE = 0.05
+
+
+class Run(NamedTuple):
+    """The output at the query points on one level."""
+
+    values: Array
+    tags: int
+    tol: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Everything that a study keeps fixed."""
+
+    operator: NeuralOperator
+    inputs: Sequence[Function]
+    levels: Levels
+    gauge: Gauge
+    partition_of: Callable[[Mesh], Partition]
+    finite: bool
+    reconstruction: Any
+    dtype: Any
+    announce: Callable[[str], object]
+
+    def check(self, exact: Array | None, degree: int) -> None:
+        """Raise now for shapes that do not fit and for a study that memory cannot hold."""
+        coarse, last = self.partition_of(self.levels[0]), self.levels.count - 1
+        samples = sample_functions(self.inputs, coarse.tags)
+        *hidden, channels = self.operator.channels(samples, coarse.tags, self.gauge.points)
+        if exact is not None and (len(exact), exact.shape[2]) != (len(samples), channels):
+            raise ValueError(
+                f"the reference gives {exact.shape[2]} channels for {len(exact)} inputs, "
+                f"and the operator {channels} for {len(samples)}"
+            )
+        cells = self.levels.cells(last)
+        tags = cells * len(coarse.tags) / self.levels.cells(0)
+        if exact is None:
+            first = self.levels.first_on_final_domain
+            least = self.levels.cells(first) * (degree // 2 + 3) ** self.levels[0].dim
+            tags = max(TAG_FACTOR * tags, least)
+        numbers = len(samples) * (sum(hidden) + _WORKING_COPIES * max(*hidden, channels))
+        require_memory(
+            cells * _BYTES_PER_CELL + tags * (_BYTES_PER_TAG + 8 * numbers),
+            f"a study of {self.levels.count} levels, up to {cells:.3g} cells,",
+            "use fewer levels, a coarser mesh or fewer inputs",
+        )
+
+    def run(self, level: int, tol: float) -> Run:
+        """Evaluate the operator on one level."""
+        self.announce(f"level {level} of 0-{self.levels.count - 1}")
+        started = time.perf_counter()
+        part = self.partition_of(self.levels[level])
+        if self.finite:
+            samples = sample_functions(self.inputs, part.tags)
+            field = self.operator(
+                samples, part, tol, self.dtype, reconstruction=self.reconstruction
+            )
+        else:
+            field = self.operator(list(self.inputs), part, tol, self.dtype)
+        values = field(self.gauge.points)
+        return Run(values, len(part.tags), tol, time.perf_counter() - started)
+
+    def reference(self, runs: Sequence[Run], degree: int, tol: float) -> Reference:
+        """Return the first high-order reference that resolves the finest run, or the last."""
+
+        def solve(part: Partition) -> Array:
+            self.announce(f"reference on {len(part.tags):,} points")
+            return self.operator(list(self.inputs), part, tol, np.float64)(self.gauge.points)
+
+        budget = max(TAG_FACTOR * runs[-1].tags, LEAST_BUDGET)
+        change = self.gauge(runs[-1].values - runs[-2].values)
+        for reference in improving_references(solve, self.gauge, self.levels, degree, budget):
+            errors = self.errors(runs, reference)
+            floor = max(self.rounding(runs), tol) * self.gauge(reference.values)
+            if errors[-1] <= floor:
+                break
+            # Two coarse rules can agree by missing the same feature. The runs then stall.
+            stalled = stalls(self.h, errors, change)
+            if reference.error <= _REFERENCE_SHARE * errors[-1] and not stalled:
+                break
+        return reference
+
+    def errors(self, runs: Sequence[Run], reference: Reference) -> Array:
+        """Return each run's distance from the reference."""
+        return np.array([self.gauge(run.values - reference.values) for run in runs])
+
+    @property
+    def h(self) -> Array:
+        """The largest cell diameter of each level, estimated for those not yet made."""
+        return np.array([self.levels.h(level) for level in range(self.levels.count)])
+
+    def rounding(self, runs: Sequence[Run]) -> float:
+        """Return the relative error that arithmetic and the rounding of coordinates can cause."""
+        mesh, eps = self.levels[0], np.finfo(runs[0].values.dtype).eps
+        remoteness = np.abs(mesh.points).max() / size_of(mesh)
+        return float(min(200 * eps, 2e-6) + 2 * remoteness * np.finfo(np.float64).eps)
+
+    def scale(self, reference: Reference, error: float) -> float:
+        """Return the size of the output, or of its terms if they cancel to no more than `error`."""
+        size = self.gauge(reference.values)
+        if size > 10 * error or self.operator.reconstructs or len(self.operator.layers) > 1:
+            return size
+        magnitudes = [functools.partial(_magnitude, function) for function in self.inputs]
+        field = self.operator(magnitudes, partition(self.levels[0]))
+        return max(size, self.gauge(field(self.gauge.points)))
+
+
+def _magnitude(function: Function, points: Array) -> Array:
+    return np.abs(function(points))
