@@ -7,6 +7,7 @@ from .geometry import find_reference, for_ranges, is_undistorted, map_reference
 from .inputs import drop_zero_axes
 from .mesh import Mesh
 from .quadrature import reference_rule
+from .rows import least_per_owner
 from .splits import split_cells
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "find_reference",
     "for_ranges",
     "is_undistorted",
+    "least_per_owner",
     "map_reference",
     "reference_rule",
     "split_cells",

@@ -76,7 +76,8 @@ def checked_selection(cells: ArrayLike, count: int, owner: str) -> Array:
 def checked_blocks(cells: Cells, point_count: int, owner: str) -> list[Block]:
     """Return copies of the non-empty blocks of a dict, or of a list of pairs or meshio blocks."""
     blocks = []
-    for entry in cells.items() if isinstance(cells, Mapping) else cells:
+    entries: Iterable[Any] = cells.items() if isinstance(cells, Mapping) else cells
+    for entry in entries:
         pair = (entry.type, entry.data) if hasattr(entry, "type") else entry
         if not (isinstance(pair, tuple | list) and len(pair) == 2 and isinstance(pair[0], str)):
             raise MeshError(

@@ -15,6 +15,7 @@ from .blocks import Block, Group, group_blocks, read_only, select_cells
 from .contents import Contents
 from .errors import MeshError
 from .geometry import cell_centroids
+from .nesting import find_heirs
 from .pieces import regular_pieces
 from .rows import number_distinct
 from .scikit import contents_from_skfem, contents_to_skfem
@@ -30,6 +31,10 @@ class Ancestry(NamedTuple):
 
     mesh: "Mesh"
     parents: Array
+
+
+# Where nested points come from: a coarser mesh, the points themselves, or the centroids.
+Origin = Ancestry | Array | None
 
 
 class Mesh:
@@ -51,7 +56,7 @@ class Mesh:
 
     _contents: Contents
     _parents: Array | None
-    _previous: Ancestry | None
+    _origin: Origin
 
     def __init__(
         self,
@@ -100,13 +105,13 @@ class Mesh:
             measures.refuse_folded(self.points, piece)
         _ = self.volumes
 
-    def __getstate__(self) -> tuple[Contents, Array | None, Ancestry | None]:
-        return self._contents, self._parents, self._previous
+    def __getstate__(self) -> tuple[Contents, Array | None, Origin]:
+        return self._contents, self._parents, self._origin
 
-    def __setstate__(self, state: tuple[Contents, Array | None, Ancestry | None]) -> None:
-        contents, parents, previous = state
+    def __setstate__(self, state: tuple[Contents, Array | None, Origin]) -> None:
+        contents, parents, origin = state
         parents = None if parents is None else read_only(parents)
-        vars(self).update(_contents=contents.sealed(), _parents=parents, _previous=previous)
+        vars(self).update(_contents=contents.sealed(), _parents=parents, _origin=origin)
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"a Mesh is immutable: build a new one to change {name}")
@@ -154,11 +159,6 @@ class Mesh:
     def parents(self) -> Array | None:
         """(cells,) each cell's cell in the mesh that this was refined from, or else None."""
         return self._parents
-
-    @property
-    def previous(self) -> Ancestry | None:
-        """The mesh one step of refinement back, with each cell's parent in it, or else None."""
-        return self._previous
 
     @property
     def dim(self) -> int:
@@ -219,6 +219,16 @@ class Mesh:
         return read_only(cell_centroids(self.points, self.pieces, self.piece_volumes))
 
     @cached_property
+    def nested_points(self) -> Array:
+        """(cells, d) the centroids, except that one child of each parent keeps the parent's."""
+        if not isinstance(self._origin, Ancestry):
+            return self.centroids if self._origin is None else read_only(self._origin)
+        coarse, parents = self._origin
+        held, points = coarse.nested_points, self.centroids.copy()
+        points[find_heirs(self.points, self.pieces, self.diameters, parents, held)] = held
+        return read_only(points)
+
+    @cached_property
     def locator(self) -> "Locator":
         """The search structure behind `locate`, built on first use."""
         from .location import Locator
@@ -240,7 +250,7 @@ class Mesh:
         for _ in range(times):
             contents, step = split_all(mesh._contents, mesh.pieces)
             parents = step if parents is None else parents[step]
-            mesh = _assemble(contents, parents, Ancestry(mesh, read_only(step)))
+            mesh = _assemble(contents, parents, Ancestry(mesh, step))
         return mesh if times else self._descendant(self._contents, np.arange(len(self.volumes)))
 
     def refined_at(self, cells: ArrayLike) -> "Mesh":
@@ -251,7 +261,7 @@ class Mesh:
         marked = inputs.checked_selection(cells, self._contents.cell_count, "the selection")
         return self._descendant(*bisect(self._contents, self.pieces, marked))
 
-    def graded(self, point: ArrayLike, levels: int = 4, *, width: float = 1.5) -> "Mesh":
+    def graded(self, point: ArrayLike, levels: int = 4, *, width: float = 1.0) -> "Mesh":
         """Return the mesh of simplices refined toward the (d,) `point`, `levels` times over.
 
         Each level halves the cells whose centroid is within `width` diameters of the point.
@@ -287,8 +297,9 @@ class Mesh:
         return contents_to_skfem(self._contents, self.pieces)
 
     def _descendant(self, contents: Contents, parents: Array) -> "Mesh":
-        mesh = _assemble(contents, parents, Ancestry(self, read_only(parents)))
-        _ = mesh.volumes  # refuses cells that have shrunk to rounding
+        mesh = _assemble(contents, parents, Ancestry(self, parents))
+        # A long adaptive run must not keep all its meshes alive, so the points are handed down now.
+        vars(mesh)["_origin"] = mesh.nested_points
         return mesh
 
     def _per_cell(self, groups: Sequence[Group], compute: Callable[[Group], Array]) -> Array:
@@ -298,12 +309,10 @@ class Mesh:
         return read_only(values)
 
 
-def _assemble(
-    contents: Contents, parents: Array | None = None, previous: Ancestry | None = None
-) -> Mesh:
+def _assemble(contents: Contents, parents: Array | None = None, origin: Origin = None) -> Mesh:
     """Return a mesh of contents that are sound by construction, without checks or copies."""
     mesh = Mesh.__new__(Mesh)
-    mesh.__setstate__((contents, parents, previous))
+    mesh.__setstate__((contents, parents, origin))
     return mesh
 
 

@@ -10,7 +10,7 @@ _ROWS_PER_CALL = 1 << 20
 
 def first_equal(rows: Array) -> Array:
     """Return, for each of the (n, k) int64 `rows`, the index of the first row equal to it."""
-    rows = np.require(rows, np.int64, "CW")
+    rows = np.require(rows, np.int64, ["C", "W"])
     first = np.empty(len(rows), np.int64)
     bits = max(3 * len(rows) // 2, 1).bit_length()
     table = np.full(1 << bits, -1, np.int64)
@@ -34,6 +34,16 @@ def number_distinct(first: Array) -> tuple[Array, Array]:
     """Return which rows are firsts, and each row's number when only the firsts are counted."""
     is_first = first == np.arange(len(first))
     return is_first, (np.cumsum(is_first) - 1)[first]
+
+
+def least_per_owner(owners: Array, scores: Array, count: int) -> Array:
+    """Return, for each of `count` owners, the index of its lowest score."""
+    least = np.full(count, np.inf)
+    np.minimum.at(least, owners, scores)
+    winners = np.flatnonzero(scores == least[owners])
+    chosen = np.empty(count, np.int64)
+    chosen[owners[winners]] = winners
+    return chosen
 
 
 def fingerprints(count: int) -> Array:

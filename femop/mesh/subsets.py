@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..runtime.arrays import Array
 from .blocks import (
     Block,
     Group,
@@ -74,7 +75,7 @@ def _trimmed(contents: Contents) -> Contents:
     """Drop the points that the cells do not use, and the boundary cells that are not on them."""
     used = used_points(contents.cells, len(contents.points))
     numbers = np.cumsum(used) - 1
-    on_cells = {}
+    on_cells: dict[str, Array] = {}
     if contents.boundaries:
         level = group_blocks(contents.cells)
         lowest = min(

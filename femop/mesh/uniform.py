@@ -56,7 +56,7 @@ def split_all(contents: Contents, pieces: Sequence[Group]) -> tuple[Contents, Ar
 
     count, stencils, children = len(points), [], []
     for piece, split, new, owns in zip(pieces, splits, new_nodes, owned, strict=False):
-        count += np.count_nonzero(owns)
+        count += int(np.count_nonzero(owns))
         for column, weights in enumerate(split.weights):
             rows, support = np.flatnonzero(owns[:, column]), np.flatnonzero(weights)
             nodes = piece.nodes[rows[:, None], support]
@@ -66,7 +66,7 @@ def split_all(contents: Contents, pieces: Sequence[Group]) -> tuple[Contents, Ar
     boundaries: dict[str, list[Block]] = {name: [] for name in contents.boundaries}
     for i, (name, group) in enumerate(facets, len(pieces)):
         # A boundary cell that is no edge or face of the mesh has no new nodes to use.
-        fits = (new_nodes[i] < count).all(axis=1)
+        fits = new_nodes[i].max(axis=1, initial=0) < count
         halves = _children(points, group.select(fits), splits[i], new_nodes[i][fits])
         boundaries[name] += as_blocks(merge_groups([*halves, group.select(~fits)]))
 

@@ -10,7 +10,7 @@ from ..mesh import Mesh
 from ..runtime.arrays import Array, as_count, as_numbers, as_points, frozen
 from .fill import fill_distance
 from .gauss import gauss_points
-from .tags import corner_tags, nested_tags, random_tags
+from .tags import corner_tags, random_tags
 from .vertices import vertex_weights
 
 RULES = ("centroid", "vertex", "corner", "random", "nested", "gauss")
@@ -111,7 +111,7 @@ def partition(
         elif tags == "corner":
             points = corner_tags(mesh)
         else:
-            points = nested_tags(mesh) if tags == "nested" else mesh.centroids
+            points = mesh.nested_points if tags == "nested" else mesh.centroids
     part = Partition.__new__(Partition)
     part.__setstate__(
         {

@@ -1,8 +1,8 @@
-"""Ways to choose one tag in each cell, other than its centroid."""
+"""Corner tags and random tags: one in each cell."""
 
 import numpy as np
 
-from ..mesh import Group, Mesh, find_reference, map_reference, reference_rule
+from ..mesh import Group, Mesh, least_per_owner, map_reference, reference_rule
 from ..runtime.arrays import Array
 
 # No edge of an ordinary mesh is perpendicular to this, so corners do not tie.
@@ -26,28 +26,7 @@ def random_tags(mesh: Mesh, seed: int) -> Array:
     cells = np.concatenate([piece.cells for piece in mesh.pieces])
     # Of two pieces of one cell, each wins this race in proportion to its measure.
     times = random.exponential(size=len(cells)) / np.concatenate(mesh.piece_volumes)
-    return drawn[_least_per_owner(cells, times, len(mesh.volumes))]
-
-
-def nested_tags(mesh: Mesh) -> Array:
-    """Return centroids, except that one child of each parent inherits the parent's tag."""
-    lineage = []
-    while mesh.previous is not None:
-        lineage.append((mesh, mesh.previous.parents))
-        mesh = mesh.previous.mesh
-    tags = mesh.centroids
-    for fine, parents in reversed(lineage):
-        gaps = np.full(len(parents), np.inf)
-        for kind, nodes, cells in fine.pieces:
-            _, distances = find_reference(fine.points, kind, nodes, tags[parents[cells]])
-            np.minimum.at(gaps, cells, distances)
-        # A tag often lies where children meet. Always taking the first would bias the sum.
-        noise = 1e-9 * fine.diameters + 4 * np.spacing(np.abs(fine.points).max())
-        lots = np.random.default_rng(len(parents)).random(len(parents))
-        heirs = _least_per_owner(parents, np.where(gaps < noise, -lots, gaps), len(tags))
-        inherited, tags = tags, fine.centroids.copy()
-        tags[heirs] = inherited
-    return tags
+    return drawn[least_per_owner(cells, times, len(mesh.volumes))]
 
 
 def _draw(points: Array, piece: Group, random: np.random.Generator) -> Array:
@@ -67,13 +46,3 @@ def _draw(points: Array, piece: Group, random: np.random.Generator) -> Array:
         drawn[waiting] = positions[:, 0]
         waiting = waiting[densities[:, 0] < ceiling[waiting] * random.random(len(waiting))]
     return drawn
-
-
-def _least_per_owner(owners: Array, scores: Array, count: int) -> Array:
-    """Return, for each of `count` owners, the index of its lowest score."""
-    least = np.full(count, np.inf)
-    np.minimum.at(least, owners, scores)
-    winners = np.flatnonzero(scores == least[owners])
-    chosen = np.empty(count, np.int64)
-    chosen[owners[winners]] = winners
-    return chosen
