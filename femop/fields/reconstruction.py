@@ -1,6 +1,7 @@
 """Fields made from samples, and the transfer of samples from one set of tags to another."""
 
 import numbers
+import weakref
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,9 @@ from .scheme import Scheme
 from .shepard import Shepard
 
 Outside = str | complex
+
+# A partition is immutable, so its schemes serve all the samples that come on it.
+_schemes: weakref.WeakKeyDictionary[Partition, dict[str, Scheme]] = weakref.WeakKeyDictionary()
 
 
 class Reconstruction(Field):
@@ -163,11 +167,15 @@ def _choose_scheme(part: Partition | Mesh, method: str | None) -> Scheme:
     if method is not None and method not in offered:
         choices = ", ".join(map(repr, offered))
         raise ValueError(f"method for {kind} must be one of {choices}, not {method!r}")
-    if mesh is None or method == "shepard":
-        return Shepard(part)
-    if part.cells is None:
-        return Nodal(mesh)
-    return Linear(mesh, part) if method == "linear" else Mean(mesh, part)
+    method, known = method or offered[0], _schemes.setdefault(part, {})
+    if method not in known:
+        if mesh is None or method == "shepard":
+            known[method] = Shepard(part)
+        elif part.cells is None:
+            known[method] = Nodal(mesh)
+        else:
+            known[method] = (Linear if method == "linear" else Mean)(mesh, part)
+    return known[method]
 
 
 def _check_outside(outside: Any, complex_allowed: bool) -> None:

@@ -55,8 +55,9 @@ def linear_fits(mesh: Mesh, part: Partition) -> sparse.csr_array:
             reached = reached[~settled] @ node_cells @ cell_nodes
         else:
             raise ValueError(
-                f"too few tags around the node at {mesh.points[waiting[0]].tolist()} to fit a "
-                'linear function: refine the mesh, take Gauss tags, or use method="mean"'
+                f"too few tags surround the node at {mesh.points[waiting[0]].tolist()} to fit a "
+                "linear function, as in a mesh one cell thick: refine the mesh, take Gauss tags, "
+                'or use method="mean"'
             )
     return sparse.vstack(fits, format="csr")[np.argsort(np.concatenate(nodes))]
 

@@ -85,7 +85,7 @@ def test_mixed_cells(dim):
 def test_stated_orders_are_the_measured_ones(tags, method, dim):
     wave = np.array([1.3, 0.9, -0.7])[:dim]
     errors = []
-    for divisions in (12, 36) if dim == 2 else (3, 9):
+    for divisions in (12, 36) if dim == 2 else (5, 15):
         mesh = irregular(divisions, dim)
         part = tagged(mesh, tags)
         field = reconstruct(np.sin(part.tags @ wave), part, method)

@@ -127,6 +127,28 @@ def test_slanted_thin_cells_give_few_candidates(name):
     assert sum(len(batch.items) for batch in pairs) < 16 * len(points)
 
 
+@pytest.mark.parametrize("name", [name for name in shapes.TYPES if cell_type(name).dim > 1])
+def test_thin_warped_cells(name):
+    mesh = shapes.box(name, 2, bend=0.1)
+    for axis in np.eye(mesh.dim):
+        check_finds_everything(placed(shapes.moved(mesh, mesh.points * 1e-5**axis), "plain"))
+
+
+@pytest.mark.parametrize("name", ["quad9", "quad16", "hexahedron27"])
+def test_a_boundary_layer_that_bends_by_far_more_than_its_thickness(name):
+    flat = shapes.box(name, 3)
+    angle, depth, *rest = flat.points.T
+    radius = 1 + 1e-5 * depth
+    bent = np.column_stack([radius * np.cos(2 * angle), radius * np.sin(2 * angle), *rest])
+    check_finds_everything(shapes.moved(flat, bent))
+
+
+def test_a_hexahedron_with_one_collapsed_edge():
+    corners = cell_type("hexahedron").reference[:7]
+    mesh = Mesh(corners, {"hexahedron": [[0, 1, 2, 3, 4, 5, 6, 6]]})
+    check_finds_everything(placed(mesh, "plain"), 2000)
+
+
 def test_a_fan_around_one_node():
     angles = np.linspace(0, 2 * np.pi, 5000, endpoint=False)
     rim = np.arange(len(angles))

@@ -29,7 +29,7 @@ class Family:
         return np.flatnonzero((cells >= self.first) & (cells < self.first + len(self.cells)))
 
     def hulls(self, cells: Array) -> Iterator[tuple[Array, Array]]:
-        """Yield batches of origins (n, 1, d) and of offsets (n, k, d) whose hull holds each cell."""
+        """Yield batches of origins (n, 1, d), and offsets (n, k, d) whose hull holds the cell."""
         for start in range(0, len(cells), _BATCH):
             nodes = self.points[cells[start : start + _BATCH]]
             offsets = nodes - nodes[:, :1]

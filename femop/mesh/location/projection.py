@@ -14,7 +14,7 @@ Triple = tuple[float, float, float]
 
 _SLACK = 1e-12  # in reference coordinates
 _SINGULAR = 1e-26  # squared, relative to the cell's size
-_MOST_STEPS = 80
+_FREE_STEPS, _MOST_STEPS = 16, 80
 
 
 @compiled(inline=True)
@@ -37,6 +37,12 @@ def _add(a: Triple, factor: float, b: Triple) -> Triple:
 def _mix(rows: tuple[Triple, Triple, Triple], weights: Triple) -> Triple:
     total = _add((0.0, 0.0, 0.0), weights[0], rows[0])
     return _add(_add(total, weights[1], rows[1]), weights[2], rows[2])
+
+
+@compiled(inline=True)
+def _clip(xi: Triple, margin: float) -> Triple:
+    low, high = -margin, 1 + margin
+    return max(min(xi[0], high), low), max(min(xi[1], high), low), max(min(xi[2], high), low)
 
 
 @compiled
@@ -145,15 +151,17 @@ def _descend(
     thorough: bool,
     stride: float,
 ) -> tuple[Triple, float, bool]:
-    """Gauss-Newton with a line search, on a polynomial in ξ - ½.
+    """Gauss-Newton on a polynomial in ξ - ½.
 
+    The thorough search stays in the cell and never lets the distance grow. That would crawl along
+    a thin, curved cell, so the quick one takes full steps, which ignore the cell's proportions.
     Returns ξ, the distance, and whether a collapsed edge or face was met.
     """
     walls, faces, facts = shape
-    here = trial = start
+    here = trial = goal = start
     step = (0.0, 0.0, 0.0)
     squared, slope, length, collapsed = np.inf, 0.0, 1.0, False
-    for attempt in range(_MOST_STEPS):
+    for attempt in range(_MOST_STEPS if thorough else _FREE_STEPS):
         for axis in range(3):
             for n in range(1, powers.shape[2]):
                 powers[0, axis, n] = powers[0, axis, n - 1] * (trial[axis] - 0.5)
@@ -169,11 +177,11 @@ def _descend(
             dv = _add(dv, u * powers[1, 1, b] * w, vector)
             dw = _add(dw, u * v * powers[1, 2, c], vector)
         gain = squared - _dot(rest, rest)
-        if gain < 0.5 * slope * length and length > 1e-6:
+        if thorough and attempt > 1 and gain < 0.5 * slope * length and length > 1e-6:
             length *= max(slope * length / (2 * slope * length - gain), 0.1)
         else:
             here, squared, tangents = trial, _dot(rest, rest), (du, dv, dw)
-            offset = _add(rest, 1.0, _mix(tangents, here))
+            offset, last_goal = _add(rest, 1.0, _mix(tangents, here)), goal
             goal, distance, excess = _nearest_in_flat(
                 tangents, offset, walls, faces, facts, thorough
             )
@@ -183,10 +191,11 @@ def _descend(
             size = _dot(du, du) + _dot(dv, dv) + _dot(dw, dw)
             if _dot(move, move) <= 1e-14 * squared + 1e-28 * size:
                 return goal, distance if thorough or excess <= _SLACK else np.inf, collapsed
-            if not thorough and excess > _SLACK + (np.sqrt(_dot(step, step)) if attempt else 1.0):
+            drift = _add(goal, -1.0, last_goal)
+            if not thorough and excess > _SLACK + 2 * np.sqrt(_dot(drift, drift)):
                 break
             slope, length = _dot(rest, move), stride
-        trial = _add(here, length, step)
+        trial = _clip(_add(here, length, step), 0.25)
     return here, np.sqrt(squared) if thorough else np.inf, collapsed
 
 
@@ -235,19 +244,28 @@ def project_on_polynomials(
                 terms[term, 0] += coefficients[node, term] * place[0]
                 terms[term, 1] += coefficients[node, term] * place[1]
                 terms[term, 2] += coefficients[node, term] * place[2]
-        stride = 1.0
-        for start in (len(starts) - 1, closest):
-            xi, distance, collapsed = _descend(
-                terms, exponents, powers, target, _row(starts, start), shape, thorough, stride
+        # Each start gets a quick run, then a thorough one from where that ended. A curved cell
+        # may have other minima: it also starts from the nearest node and, if the query may be
+        # inside, from its first nodes.
+        runs = 2 if degree == 1 else 4 + 2 * min(len(starts) - 1, 8) * (gaps[pair] <= tolerance)
+        xi, collapsed = (0.0, 0.0, 0.0), False
+        for run in range(runs + 1 if thorough else 1):
+            bounded, stride = run % 2 == 1, 1.0
+            node = len(starts) - 1 if run == 0 else closest if run == 2 else run // 2 - 2
+            start = _clip(xi, 0.0) if bounded else _row(starts, node)
+            if run == runs:  # short steps keep clear of a collapsed edge, where full ones stick
+                if not collapsed:
+                    break
+                start, bounded, stride = _row(starts, closest), True, 0.8
+            xi, distance, singular = _descend(
+                terms, exponents, powers, target, start, shape, bounded, stride
             )
+            collapsed |= singular
             if not thorough:
                 distance = 0.0 if distance <= tolerance else np.inf
             if distance < distances[i]:
                 found[i], distances[i] = cell + first_cell, distance
                 for axis in range(reference.shape[1]):
                     reference[i, axis] = xi[axis]
-            if not thorough or distances[i] <= 1e-3 * tolerance or not (collapsed or degree > 1):
+            if distances[i] <= 1e-3 * tolerance:
                 break
-            # A curved cell may have a second minimum, and a full step can get stuck on a
-            # collapsed edge, so try again from the nearest node.
-            stride = 0.8 if collapsed else 1.0

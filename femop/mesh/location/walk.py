@@ -221,8 +221,7 @@ def _spread(grids: Array, distances: Array, seeds: Array) -> None:
             stride = span
 
 
-@intrinsic
-def _prefetch(_: Any, array: Any, offset: Any) -> Any:
+def _type_prefetch(_: Any, array: Any, offset: Any) -> Any:
     """Ask for an array's entry to be brought into the cache. Any offset is safe."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -234,6 +233,9 @@ def _prefetch(_: Any, array: Any, offset: Any) -> Any:
         builder.call(prefetch, [address, word(0), word(3), word(1)])
 
     return types.void(array, types.intp), emit
+
+
+_prefetch: Any = intrinsic(_type_prefetch)
 
 
 @compiled
