@@ -306,7 +306,7 @@ def _walk(
                 found[i] += outside * (beyond - found[i])
                 _prefetch(links, 8 * beyond)
                 active[count] = i
-                count += outside & (beyond >= 0)
+                count += int(outside & (beyond >= 0))
             if not count:
                 break
         for place in range(count):
