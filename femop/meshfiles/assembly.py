@@ -21,7 +21,7 @@ def _merged(blocks: list[Block]) -> list[Block]:
 def _check(found: Contents) -> None:
     if found.points.ndim != 2 or not len(found.points):
         raise ValueError("it holds no points")
-    for name, nodes in [*found.cells, *(block for _, block in found.sides)]:
+    for _, nodes in [*found.cells, *(block for _, block in found.sides)]:
         check_indices(nodes, len(found.points))
     for kind, fields, count in (
         ("point", found.point_data, len(found.points)),

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from ..mesh import MeshError
+
 Block = tuple[str, np.ndarray]
 Group = tuple[str | int, np.ndarray]
 
@@ -58,7 +60,7 @@ def stacked_fields(
 def joined(pieces: Sequence[Contents]) -> Contents:
     """Join pieces that each number their own points."""
     if not pieces:
-        raise ValueError("it holds no cells")
+        raise MeshError("it holds no cells")
     if len(pieces) == 1:
         return pieces[0]
     whole = Contents(
@@ -86,10 +88,10 @@ def in_space(points: np.ndarray) -> np.ndarray:
 
 def check_indices(nodes: np.ndarray, count: int) -> None:
     if nodes.dtype.kind not in "iu":
-        raise ValueError("its node indices are not integers")
+        raise MeshError("its node indices are not integers")
     if nodes.size and not 0 <= nodes.min() <= nodes.max() < count:
         wrong = nodes[(nodes < 0) | (nodes >= count)][0]
-        raise ValueError(f"a cell refers to node index {wrong}, and there are {count} nodes")
+        raise MeshError(f"a cell refers to node index {wrong}, and there are {count} nodes")
 
 
 def groups_by_tag(tags: np.ndarray) -> Iterable[tuple[int, np.ndarray]]:

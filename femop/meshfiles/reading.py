@@ -72,18 +72,11 @@ def _contents(path: Path) -> Contents:
         if module in _WITHOUT_END_MARK:
             refuse_cut_number(path, found)
         restore_fields(found)
+    except (MeshError, PermissionError):
+        raise
     except Exception as error:  # a parser can fail in any way on a damaged file
-        if type(error) is ValueError and not _is_from_library(error):
-            raise
         detail = f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
         raise ValueError(
             f"it is damaged, cut short or not valid {title} ({detail[:300]})"
         ) from error
     return found
-
-
-def _is_from_library(error: ValueError) -> bool:
-    """Tell the wording of Python and NumPy, which needs a context, from femop's own."""
-    return str(error).startswith(
-        ("invalid literal", "could not", "cannot reshape", "string ", "not enough", "too many")
-    )

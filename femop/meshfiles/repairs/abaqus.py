@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from meshio.abaqus import _abaqus
 
+from ...mesh import CELL_TYPES, MeshError
 from ..contents import Block, Contents, in_space, joined
-from .isolation import AnyName, private_copy
+from .isolation import private_copy
 from .node_orders import best_fitting, sides_of, standard_or_meshio, type_with
 from .records import Labels, node_labels
 from .streams import companion, parse_numbers, read_text, text_with_includes
 
-_ABAQUS = private_copy(_abaqus, abaqus_to_meshio_type=AnyName())
+_ABAQUS = private_copy(_abaqus, abaqus_to_meshio_type={name: name for name in CELL_TYPES})
 _INCLUDE = re.compile(r"\n\*(?i:include\s*,\s*input\s*=)([^,\n]+).*")
 # Element families by dimension; the group is the number of nodes.
 _FAMILIES = (
@@ -64,13 +65,13 @@ def _cards(path: Path) -> Iterator[_Card]:
         if keyword in ("NODE", "ELEMENT") and "INPUT" in options:
             table = re.sub(r"\*\*.*", "", read_text(companion(path, options["INPUT"])))
         if keyword in _GENERATORS and table.strip():
-            raise ValueError(f"*{keyword} is not supported: export the nodes and elements in full")
+            raise MeshError(f"*{keyword} is not supported: export the nodes and elements in full")
         yield _Card(keyword, options, table)
 
 
 def _nodes(card: _Card) -> tuple[np.ndarray, np.ndarray]:
     if card.options.get("SYSTEM", "R").upper() != "R":
-        raise ValueError("*NODE in cylindrical or spherical coordinates is not supported")
+        raise MeshError("*NODE in cylindrical or spherical coordinates is not supported")
     try:
         points, labels, _ = _ABAQUS._read_nodes(io.StringIO(card.table))
         if len(labels) == len(points):
@@ -94,7 +95,7 @@ def _cell_type(element: str, table: str) -> tuple[str, int | None]:
     for dim, pattern in _FAMILIES:
         if found := re.match(pattern, element):
             return type_with(dim, int(found[1]), element), None
-    raise ValueError(f"{element} elements are not supported")
+    raise MeshError(f"{element} elements are not supported")
 
 
 def _elements(card: _Card, rows: dict[int, int], points: np.ndarray) -> tuple[np.ndarray, Block]:
@@ -102,9 +103,9 @@ def _elements(card: _Card, rows: dict[int, int], points: np.ndarray) -> tuple[np
     try:
         _, nodes, labels, _, _ = _ABAQUS._read_cells(io.StringIO(card.table), {"TYPE": name}, rows)
     except KeyError as label:
-        raise ValueError(f"it refers to node {label.args[0]}, which it does not define") from None
+        raise MeshError(f"it refers to node {label.args[0]}, which it does not define") from None
     if len(labels) != len(nodes):
-        raise ValueError("two elements have the same number")
+        raise MeshError("two elements have the same number")
     if width:
         name, nodes = type_with(1, width, name), nodes[:, :width]
     if name == "line3":  # Abaqus lists the middle node second
@@ -133,7 +134,7 @@ class _Scope:
 
     def __init__(self, cards: list[_Card], placement: str, first_cell: int) -> None:
         self.cards, self.first_cell = cards, first_cell
-        self.sets: dict[str, tuple[str, np.ndarray]] = {}
+        self.sets: dict[str, tuple[str, list[np.ndarray]]] = {}
         tables = [_nodes(card) for card in cards if card.keyword == "NODE" and card.table.strip()]
         labels, points = map(
             np.concatenate, zip((np.empty(0, int), np.empty((0, 3))), *tables, strict=True)
@@ -156,8 +157,11 @@ class _Scope:
         self.elements = Labels(np.concatenate(numbers), "element")
 
     def add(self, name: str, parts: list[np.ndarray]) -> None:
-        name, cells = self.sets.get(name.upper(), (name, np.empty(0, np.int64)))
-        self.sets[name.upper()] = name, _distinct(np.concatenate([cells, *parts]))
+        self.sets.setdefault(name.upper(), (name, [np.empty(0, np.int64)]))[1].extend(parts)
+
+    def members(self, name: str) -> np.ndarray:
+        cells = np.sort(np.concatenate(self.sets[name.upper()][1]), kind="stable")
+        return cells[np.diff(cells, prepend=-1) > 0]
 
     def numbered(self, labels: np.ndarray) -> np.ndarray:
         rows = self.elements.find(labels)  # masses and springs have numbers too
@@ -167,10 +171,10 @@ class _Scope:
         if word.isdigit():
             return self.numbered(np.array([int(word)]))
         if word.upper() in self.sets:
-            return self.sets[word.upper()][1]
+            return self.members(word)
         instance, _, rest = word.partition(".")
         if instance.upper() not in instances:
-            raise ValueError(f"it refers to the element set {word!r}, which it does not define")
+            raise MeshError(f"it refers to the element set {word!r}, which it does not define")
         return instances[instance.upper()].named(rest, {})
 
     def read_sets(self, instances: dict[str, "_Scope"]) -> None:
@@ -204,11 +208,6 @@ class _Scope:
             )
 
 
-def _distinct(cells: np.ndarray) -> np.ndarray:
-    cells = np.sort(cells, kind="stable")
-    return cells[np.diff(cells, prepend=-1) > 0]
-
-
 def _placements(path: Path) -> dict[str, tuple[list[_Card], str]]:
     """Return the cards and placement of each instance, and under "" those outside them."""
     parts: dict[str, tuple[str, list[_Card]]] = {}
@@ -220,7 +219,7 @@ def _placements(path: Path) -> dict[str, tuple[list[_Card], str]]:
             parts[card.options["NAME"].upper()] = card.options["NAME"], (cards := [])
         elif card.keyword == "INSTANCE":
             if card.options.get("PART", "").upper() not in parts:
-                raise ValueError(f"the part of instance {card.options.get('NAME')} is not defined")
+                raise MeshError(f"the part of instance {card.options.get('NAME')} is not defined")
             cards = list(parts[card.options["PART"].upper()][1])
             instances[card.options["NAME"]] = cards, card.table
         elif card.keyword in ("ENDPART", "ENDINSTANCE"):
@@ -229,7 +228,7 @@ def _placements(path: Path) -> dict[str, tuple[list[_Card], str]]:
             cards.append(card)
     keywords = [card.keyword for card in outside]
     if cards is not outside or keywords.count("ASSEMBLY") > keywords.count("ENDASSEMBLY"):
-        raise ValueError("it ends inside a part, an instance or the assembly")
+        raise MeshError("it ends inside a part, an instance or the assembly")
     return (instances or {name: (own, "") for name, own in parts.values()}) | {"": (outside, "")}
 
 
@@ -247,8 +246,8 @@ def read(path: Path) -> Contents:
         prefix = f"{owner}." if owner else ""
         if owner and len(instances) > 1:
             found.groups.append((owner, scope.first_cell + np.arange(scope.contents.cell_count)))
-        for key, (name, cells) in scope.sets.items():
-            found.groups.append((prefix + name if uses[key] > 1 else name, cells))
+        for key, (name, _) in scope.sets.items():
+            found.groups.append((prefix + name if uses[key] > 1 else name, scope.members(key)))
         for name, side, cells in scope.surfaces(instances):
             label = prefix + name if len(instances) > 1 else name
             found.sides += [(label, block) for block in sides_of(found.cells, cells, side, _SIDES)]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...mesh import MeshError
 from ..contents import Contents
 
 
@@ -21,7 +22,7 @@ def refuse_cut_number(path: Path, found: Contents) -> None:
         return
     *above, last = (re.split(rb"[\s,]+", line.strip())[-1] for line in tail.splitlines())
     if _has_fewer_digits(last, above[-3:]) or (last.isdigit() and _fits_better(int(last), found)):
-        raise ValueError(
+        raise MeshError(
             f"it seems cut inside its last number, {last.decode()}: "
             f"if {path.name} is whole, end it with a line break"
         )

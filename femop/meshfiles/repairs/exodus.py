@@ -9,8 +9,9 @@ import netCDF4
 import numpy as np
 from meshio.exodus import _exodus
 
+from ...mesh import MeshError
 from ..contents import Block, Contents, groups_by_tag, stacked
-from .isolation import AnyName, private_copy
+from .isolation import private_copy
 from .node_orders import UPRIGHTS_FIRST, sides_of, standard_or_meshio, type_with
 from .streams import CUT_SHORT, decoded
 
@@ -36,9 +37,18 @@ _SIDES = {
 }
 # In space, the first two sides of a shell are the shell itself.
 _SHELL_SIDES = _SIDES | {"triangle": "012 021 01 12 20", "quad": "0123 0321 01 12 23 30"}
+
+
+class _AnyName(dict[str, str]):
+    """A table of element types that passes each name through to `_block`."""
+
+    def __missing__(self, name: str) -> str:
+        return name
+
+
 _EXODUS = private_copy(
     _exodus,
-    exodus_to_meshio_type=AnyName(),
+    exodus_to_meshio_type=_AnyName(),
     # Its results are of the first step, and go to the wrong cells if a block has none.
     categorize=lambda names: ([], [], []),
     warn=lambda message: None,
@@ -58,20 +68,23 @@ def _check_length(path: Path, variables: dict[str, Any], header: bytes) -> None:
     if not header.startswith(b"CDF"):
         return
     if size > path.stat().st_size:
-        raise ValueError(CUT_SHORT)
-    # In memory it does notice. The padding lets it read the header, which it takes in chunks.
-    data = path.read_bytes()
+        raise MeshError(CUT_SHORT)
+    # See whether any variable's last value depends on what follows the file. Only the header
+    # is copied, and the untouched zeros after it take no memory.
+    length = path.stat().st_size
+    header_room = length - size
+    image = np.zeros(length + header_room + 8192, np.uint8)
+    image[:header_room] = np.fromfile(path, np.uint8, header_room)
     ends = []
-    for padding in (b"\x00", b"\x01"):
-        with netCDF4.Dataset(
-            "padded", memory=data + padding * max(8192, len(data) - size)
-        ) as padded:
+    for padding in (0, 1):
+        image[length:] = padding
+        with netCDF4.Dataset("padded", memory=image.data) as padded:
             padded.set_auto_mask(False)
             padded.set_auto_chartostring(False)
             last = [v[(-1,) * v.ndim] for v in padded.variables.values() if v.size]
             ends.append([np.asarray(value).tobytes() for value in last])
     if ends[0] != ends[1]:
-        raise ValueError(CUT_SHORT)
+        raise MeshError(CUT_SHORT)
 
 
 def _names(variables: dict[str, Any], key: str) -> list[str]:
@@ -111,7 +124,7 @@ def read(path: Path) -> Contents:
         variables = dataset.variables
         _check_length(path, variables, header)
         if not {"coord", "coordx"} & set(variables):
-            raise ValueError("it has no coordinates")
+            raise MeshError("it has no coordinates")
         mesh = _EXODUS.read(path.resolve())
         points = np.asarray(mesh.points)
         numbers = [int(key.removeprefix("connect")) for key in variables if key[:7] == "connect"]

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 from meshio.gmsh import _gmsh40, _gmsh41, common, main
 
-from ...mesh import FROM_GMSH, cell_type
+from ...mesh import FROM_GMSH, MeshError, cell_type
 from ..contents import Block, Contents, groups_by_tag
 from .isolation import private_copy
 from .records import Labels, node_labels, runs
@@ -25,7 +25,7 @@ def _next_line(file: IO[bytes]) -> str:
 def _close_section(file: IO[bytes], name: str) -> None:
     """meshio would skip whatever a too small count leaves over, and accept a missing end."""
     if _next_line(file) != f"$End{name}":
-        raise ValueError(f"${name} does not end where its counts say: the file is cut or damaged")
+        raise MeshError(f"${name} does not end where its counts say: the file is cut or damaged")
 
 
 _skip_section = private_copy(common)._fast_forward_to_end_block
@@ -37,7 +37,7 @@ _MAIN, _V40, _V41 = (
 
 def _cell_type(number: int) -> tuple[str, int]:
     if number not in common._gmsh_to_meshio_type:
-        raise ValueError(
+        raise MeshError(
             f"Gmsh element type {number} is not supported (incomplete cells above order 2, "
             "pyramids above order 2, polygons and polyhedra are not)"
         )
@@ -57,7 +57,7 @@ class _Reader:
         version, size, self.is_text = _MAIN._read_header(file)
         self.version = float(version)  # Gmsh writes 4.0 as "4", which meshio takes for 4.1
         if not (2 <= self.version < 3 or self.version in (4.0, 4.1)):
-            raise ValueError(f"MSH version {version} is not supported: save it as 4.1 or 2.2")
+            raise MeshError(f"MSH version {version} is not supported: save it as 4.1 or 2.2")
         self.size = size
         self.count_type = f"u{size}" if self.version == 4.1 else "L"
         self.points: list[np.ndarray] = []
@@ -176,7 +176,7 @@ class _Reader:
             cells = self.add_cells(name, table[:, 0], table[:, 1:])
             self.members += [(dim, tag, cells) for tag in self.physical_tags[dim].get(entity, ())]
         if self.cell_count - before > total:
-            raise ValueError(f"$Elements holds more than the {total} elements that it declares")
+            raise MeshError(f"$Elements holds more than the {total} elements that it declares")
 
     def listed_elements(self) -> None:
         """Version 2.2, where each element carries its own physical tag."""
@@ -184,7 +184,7 @@ class _Reader:
         start, rest = self.file.tell(), self.file.read()
         end = rest.find(b"$EndElements")
         if end < 0:
-            raise ValueError(CUT_SHORT)
+            raise MeshError(CUT_SHORT)
         self.file.seek(start + end)
         if self.is_text:
             tables = runs(parse_numbers(rest[:end], np.int64), _text_element)
@@ -195,7 +195,7 @@ class _Reader:
                 rows = t[:, 3:].reshape(len(t) * t[0, 1], -1)
                 blocks.append((t[0, 0], rows[:, 0], rows[:, 1:]))
         if sum(len(tags) for _, tags, _ in blocks) != count:
-            raise ValueError(f"$Elements does not hold the {count} elements that it declares")
+            raise MeshError(f"$Elements does not hold the {count} elements that it declares")
         for kind, tags, rows in blocks:
             name, width = _cell_type(kind)
             cells = self.add_cells(name, tags, rows[:, -width:])
@@ -227,7 +227,7 @@ class _Reader:
 
     def contents(self) -> Contents:
         if not self.points or not self.cells:
-            raise ValueError("it has no nodes or no elements")
+            raise MeshError("it has no nodes or no elements")
         points = np.concatenate(self.points)
         nodes = node_labels(np.concatenate(self.node_tags), points)
         found = Contents(points, [in_meshio_order(t, nodes.rows(c)) for t, c in self.cells])
@@ -268,11 +268,11 @@ def read(path: Path) -> Contents:
         while (line := _next_line(file)) == "$Comments":
             _skip_section(file, "Comments")
         if line != "$MeshFormat":
-            raise ValueError(_other_format(line))
+            raise MeshError(_other_format(line))
         reader = _Reader(file)
         while line := _next_line(file):
             if not line.startswith("$"):
-                raise ValueError(f"the line {line[:40]!r} is outside any section")
+                raise MeshError(f"the line {line[:40]!r} is outside any section")
             reader.section(line[1:])
     return reader.contents()
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
+from ...mesh import MeshError
 from .streams import read_numbers
 
 
@@ -37,15 +38,8 @@ class _CheckedNumpy:
         return value
 
 
-class AnyName(dict[str, str]):
-    """A table of cell types that passes each name through, to be resolved elsewhere."""
-
-    def __missing__(self, name: str) -> str:
-        return name
-
-
 def _refuse(message: str) -> NoReturn:
-    raise ValueError(message)
+    raise MeshError(message)
 
 
 def private_copy(module: types.ModuleType, **replacements: Any) -> Any:

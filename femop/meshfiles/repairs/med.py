@@ -7,6 +7,7 @@ import h5py
 import numpy as np
 from meshio.med import _med
 
+from ...mesh import MeshError
 from ..contents import Contents, contents_of, groups_by_tag
 from .isolation import private_copy
 from .node_orders import standard_or_meshio
@@ -36,11 +37,13 @@ def _group_names(families: Any) -> dict[int, list[str]]:
 def read(path: Path) -> Contents:
     with h5py.File(path, "r") as file:
         if len(file["ENS_MAA"]) != 1:
-            raise ValueError(f"it holds {len(file['ENS_MAA'])} meshes: save one to a file")
+            raise MeshError(f"it holds {len(file['ENS_MAA'])} meshes: save one to a file")
         ((name, step),) = file["ENS_MAA"].items()
         step = step if "NOE" in step else next(iter(step.values()))
+        if "MAI" not in step:
+            raise MeshError("it holds no cells")
         if unknown := set(step["MAI"]) - set(_TYPES):
-            raise ValueError(f"MED cells of type {', '.join(sorted(unknown))} are not supported")
+            raise MeshError(f"MED cells of type {', '.join(sorted(unknown))} are not supported")
         mesh = _MED.read(file.id)
         mesh.cell_data.pop("cell_tags", None)  # misplaced if some cell type has none
         mesh.point_data.pop("point_tags", None)

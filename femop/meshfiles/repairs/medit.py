@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
-from meshio._common import num_nodes_per_cell
 from meshio.medit import _medit
 
+from ...mesh import MeshError, cell_type
 from ..contents import Block, Contents, contents_of, numbered_groups
+from .gmsh import in_meshio_order
 from .isolation import private_copy
 from .streams import CUT_SHORT, Lines, decoded, open_bytes, read_numbers
 
@@ -19,14 +20,21 @@ _CURVED = {
     "QuadrilateralsQ2": "quad9",
     "TetrahedraP2": "tetra10",
 }
+# Gmsh writes these under the keyword of the linear cell, in its own order.
+_GMSH_CURVED = {
+    ("Quadrilaterals", 9): "quad8",
+    ("Quadrilaterals", 10): "quad9",
+    ("Hexahedra", 21): "hexahedron20",
+    ("Hexahedra", 28): "hexahedron27",
+}
 _OTHER_CELLS = re.compile(rf"(?:{_CELLS})[PQ]\d(?:Ordering)?\b|Polygons|Polyhedra")
 
 
 def _on_warning(message: str) -> None:
     if "End-of-file" in message:
-        raise ValueError(CUT_SHORT)
+        raise MeshError(CUT_SHORT)
     if skipped := _OTHER_CELLS.search(message):
-        raise ValueError(f"{skipped[0]} are not supported in binary files")
+        raise MeshError(f"{skipped[0]} are not supported in binary files")
 
 
 # Text of version 1 holds more digits than the single precision that meshio keeps.
@@ -57,26 +65,36 @@ class _Keywords(Lines):
         keyword = self.word()
         while keyword and keyword != "End":
             if keyword == "MFEM":
-                raise ValueError("it is in MFEM's format, which is not supported: save it as VTK")
+                raise MeshError("it is in MFEM's format, which is not supported: save it as VTK")
             if keyword in ("MeshVersionFormatted", "Dimension"):
                 value = self.word()
                 return f"{keyword} {value if keyword == 'Dimension' else 2}"
-            if re.fullmatch(f"Vertices|{_CELLS}|Hexaedra", keyword):
-                self.count = self.word() or "-1"
-                return keyword
-            if keyword in _CURVED:
-                width = num_nodes_per_cell[_CURVED[keyword]] + 1
-                table = read_numbers(self, int, int(self.word()) * width, " ").reshape(-1, width)
-                self.curved.append(((_CURVED[keyword], table[:, :-1] - 1), table[:, -1]))
+            if keyword in _CURVED or re.fullmatch(f"Vertices|{_CELLS}", keyword):
+                count = self.word() or "-1"
+                name = _CURVED.get(keyword) or _GMSH_CURVED.get((keyword, self.row_width()))
+                if not name:
+                    self.count = count
+                    return keyword
+                width = cell_type(name).nodes + 1
+                table = read_numbers(self, int, int(count) * width, " ").reshape(-1, width)
+                nodes = table[:, :-1] - 1
+                block = (name, nodes) if keyword in _CURVED else in_meshio_order(name, nodes)
+                self.curved.append((block, table[:, -1]))
                 keyword = self.word()
             elif _OTHER_CELLS.match(keyword):
-                raise ValueError(f"{keyword} are not supported")
+                raise MeshError(f"{keyword} are not supported")
             elif not keyword[0].isalpha():
-                raise ValueError(f"{keyword[:20]!r} is not a Medit keyword: a count may be wrong")
+                raise MeshError(f"{keyword[:20]!r} is not a Medit keyword: a count may be wrong")
             else:
                 keyword = self.next_keyword()
         self.has_end = bool(keyword)
         return ""
+
+    def row_width(self) -> int:
+        start = self.file.tell()
+        rows = self.file.read(1000).strip().splitlines()
+        self.file.seek(start)
+        return len(rows[0].partition(b"#")[0].split()) if rows else 0
 
     def next_keyword(self) -> str:
         self.file.readline()
@@ -94,9 +112,17 @@ def read(path: Path) -> Contents:
         keywords = _Keywords(file)
         found = contents_of(_MEDIT.read_ascii_buffer(keywords))
     found = _with_groups(found, keywords.curved)
-    if not keywords.has_end:
-        raise ValueError("it has no End keyword: the file is cut short")
+    if not keywords.has_end and _has_only_boundary(found):
+        raise MeshError("it has no End keyword, and nodes without cells: the file is cut short")
     return found
+
+
+def _has_only_boundary(found: Contents) -> bool:
+    """Some programs omit End. A file cut between sections lacks it too, and has inner nodes."""
+    if any(cell_type(name).dim == found.points.shape[1] for name, _ in found.cells):
+        return False
+    used = [np.empty(0, int), *(nodes.ravel() for _, nodes in found.cells)]
+    return not np.isin(np.arange(len(found.points)), np.concatenate(used)).all()
 
 
 def _with_groups(found: Contents, curved: list[tuple[Block, np.ndarray]]) -> Contents:

@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from meshio.nastran._nastran import _convert_to_vtk_ordering, _nastran_string_to_float
 
+from ...mesh import MeshError
 from ..contents import Contents, numbered_groups
 from .node_orders import UPRIGHTS_FIRST, reordered, type_with
 from .records import node_labels
@@ -45,9 +46,9 @@ def _bulk_data(path: Path) -> str:
     text, end, _ = text[begin.end() if begin else 0 :].partition("\nENDDATA")
     # Only a fragment meant for inclusion may lack the end; Gmsh writes the end alone.
     if not end and (begin or "Created by Gmsh" in whole[:100]):
-        raise ValueError("it has no ENDDATA: the file is cut short")
+        raise MeshError("it has no ENDDATA: the file is cut short")
     if re.search(r"\n *BEGIN +(SUPER|BULK)", text):
-        raise ValueError("superelements and further BEGIN BULK sections are not supported")
+        raise MeshError("superelements and further BEGIN BULK sections are not supported")
     return text
 
 
@@ -89,7 +90,7 @@ def _in_basic_system(
     if system == 0:
         return points
     if system not in systems or depth > len(systems):
-        raise ValueError(f"coordinate system {system} is not defined by a CORD2 card")
+        raise MeshError(f"coordinate system {system} is not defined by a CORD2 card")
     card = systems[system]
     radius, first, second = points[:, 0], np.radians(points[:, 1]), np.radians(points[:, 2])
     if card[0] == "CORD2C":
@@ -132,7 +133,7 @@ def read(path: Path) -> Contents:
         elif card[0] == "GRDSET":
             default_frame = int(card[2] or 0)
         elif _OTHER_CELLS.match(card[0]):
-            raise ValueError(f"{card[0]} elements are not supported")
+            raise MeshError(f"{card[0]} elements are not supported")
     points = np.array(coordinates).reshape(len(labels), 3)
     for frame, rows in numbered_groups(np.array(frames, dtype=np.int64)):
         points[rows] = _in_basic_system(

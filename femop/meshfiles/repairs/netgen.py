@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from meshio.netgen import _netgen
 
-from ...mesh import cell_type
+from ...mesh import MeshError, cell_type
 from ..contents import Contents, contents_of, groups_by_tag
 from .isolation import private_copy
 from .node_orders import best_fitting
@@ -27,7 +27,7 @@ def _table(keyword: str, body: str) -> str:
     if keyword.startswith("edgesegments") and lines == 2 * int(count):
         rows = "\n".join([row for row in rows.splitlines() if row.strip()][::2])
     elif lines != int(count):
-        raise ValueError(f"the section {keyword} does not hold the {count} rows that it declares")
+        raise MeshError(f"the section {keyword} does not hold the {count} rows that it declares")
     keyword = "edgesegments" if keyword.startswith("edgesegments") else keyword
     return f"{keyword}\n{count}\n{rows}\n"
 
@@ -42,9 +42,9 @@ def read(path: Path) -> Contents:
     _, *parts = re.split(r"\n([a-z]\w+) *(?=\n)", text.replace("\t", " ") + "\n")
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
     if "mesh3d" not in sections:
-        raise ValueError("it does not start with mesh3d, as a Netgen file does")
+        raise MeshError("it does not start with mesh3d, as a Netgen file does")
     if not end:
-        raise ValueError(CUT_SHORT)
+        raise MeshError(CUT_SHORT)
     dim = int(sections.get("dimension", 3))
     tables = [_table(key, body) for key, body in sections.items() if key.startswith(_TABLES)]
     found = contents_of(

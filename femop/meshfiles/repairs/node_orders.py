@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from ...mesh import CELL_TYPES, cell_type
+from ...mesh import CELL_TYPES, MeshError, cell_type
 from ..contents import Block, check_indices
 
 _MESHIO = {
@@ -30,7 +30,7 @@ def type_with(shape: int | str, nodes: int, element: str) -> str:
     for kind in map(cell_type, CELL_TYPES):
         if shape in (kind.dim, kind.family) and kind.nodes == nodes and kind.order < 3:
             return kind.name
-    raise ValueError(f"{element} elements with {nodes} nodes are not supported")
+    raise MeshError(f"{element} elements with {nodes} nodes are not supported")
 
 
 def family(name: str) -> str:
@@ -55,18 +55,18 @@ def reordered(name: str, nodes: np.ndarray, orders: dict[str, str]) -> np.ndarra
 def best_fitting(name: str, points: np.ndarray, *candidates: np.ndarray) -> np.ndarray:
     """Return the order that puts the extra nodes nearest their places on straight cells.
 
-    Where meshio's writer departs from a format, files of both kinds are about.
+    Where a common writer departs from a format, files of both kinds are about.
     """
     if name == family(name) or not len(candidates[0]):
         return candidates[0]
-    between = _between(name, _MESHIO[family(name)])
+    kind = cell_type(name)
+    straight = kind.linear.shape(kind.reference)
 
     def misfit(nodes: np.ndarray) -> float:
         sample = nodes[:: len(nodes) // 64 + 1]
         check_indices(sample, len(points))
-        x = points[sample].astype(float)
-        straight = np.stack([x[:, list(corners)].mean(axis=1) for corners in between], axis=1)
-        return float(np.sum((x - straight) ** 2))
+        x = points[sample] - points[sample[:, :1]].astype(float)
+        return float(np.sum((x - straight @ x[:, : kind.corners]) ** 2))
 
     return min(candidates, key=misfit)
 

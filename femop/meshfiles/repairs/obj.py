@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from meshio.obj import _obj
 
+from ...mesh import MeshError
 from ..contents import Contents, contents_of, groups_by_tag
 from .isolation import private_copy
 from .records import face_type
@@ -38,11 +39,11 @@ def read(path: Path) -> Contents:
     if "\n " in text:
         text = re.sub(r"\n +", "\n", text)
     if "\ncstype" in text:
-        raise ValueError("free-form curves and surfaces are not supported")
+        raise MeshError("free-form curves and surfaces are not supported")
     if re.search(r" -\d+(?:[ /\n]|\Z)", text) and re.search(r"\n[fl] [^-\n]*-", text):
         text = _with_absolute_indices(text)
     if re.search(r"\nf +\S+ +\S+ *(?:\n|\Z)", text[-200:]):
-        raise ValueError("a face has only two corners: the file is cut short")
+        raise MeshError("a face has only two corners: the file is cut short")
     text = re.sub(r"\nl (.*)", _segments, text)
     text = re.sub(r"\nv[tn] .*", "", text)  # these belong to corners of faces, not to vertices
     text = text.replace("\no ", "\ng ")

@@ -9,6 +9,7 @@ import numpy as np
 from meshio import ReadError
 from meshio.off import _off
 
+from ...mesh import MeshError
 from ..contents import Contents
 from .isolation import private_copy
 from .records import face_type
@@ -21,11 +22,11 @@ def _read_by_line(path: Path) -> Contents:
     text = without_comments(read_text(path))
     header = re.match(r"\s*(?:ST)?C?N?OFF\s*(\d+)\s+(\d+).*", text)
     if not header:
-        raise ValueError("it does not start with OFF and the counts, as an OFF text file does")
+        raise MeshError("it does not start with OFF and the counts, as an OFF text file does")
     vertices, faces = int(header[1]), int(header[2])
     lines = [line for line in text[header.end() :].splitlines() if line.strip()]
     if len(lines) != vertices + faces or not faces:
-        raise ValueError(f"it does not hold the {vertices} vertices and {faces} faces it declares")
+        raise MeshError(f"it does not hold the {vertices} vertices and {faces} faces it declares")
     points = parse_numbers(" ".join(lines[:vertices])).reshape(vertices, -1)[:, :3]
     cells = []
     for corners, run in itertools.groupby(
@@ -33,7 +34,7 @@ def _read_by_line(path: Path) -> Contents:
     ):
         nodes = np.array([row[1 : 1 + corners] for row in run], dtype=np.int64)
         if nodes.shape[1] != corners:
-            raise ValueError("a face has fewer corners than it declares")
+            raise MeshError("a face has fewer corners than it declares")
         cells.append((face_type(corners), nodes))
     return Contents(points, cells)
 

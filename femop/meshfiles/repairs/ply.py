@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from meshio.ply import _ply
 
+from ...mesh import MeshError
 from ..contents import Contents, contents_of, stacked_fields
 from .isolation import private_copy
 from .records import face_type, runs
@@ -50,7 +51,7 @@ def _spans(record: np.ndarray, properties: list[_Property]) -> tuple[list[slice]
         length = 1
         if count_dtype is not None:
             if start + count_dtype.itemsize > len(record):
-                raise ValueError(CUT_SHORT)
+                raise MeshError(CUT_SHORT)
             length = max(int(np.frombuffer(record, count_dtype, 1, start)[0]), 0)
             counts += range(start, start := start + count_dtype.itemsize)
         spans.append(slice(start, start := start + length * dtype.itemsize))
@@ -96,9 +97,9 @@ def _read_any_layout(header: str, data: bytes) -> Contents:
             found.cells = [(face_type(t[key].shape[1]), t[key].astype(np.int64)) for t in tables]
             found.cell_data = fields
         elif element == "tristrips" and count:
-            raise ValueError("triangle strips are not supported")
+            raise MeshError("triangle strips are not supported")
     if len(body) >= 8:
-        raise ValueError("it holds more data than its header declares")
+        raise MeshError("it holds more data than its header declares")
     return found
 
 
@@ -107,7 +108,7 @@ def read(path: Path) -> Contents:
         data = file.read()
     end = re.search(rb"\nend_header[ \t]*\r?\n", data)
     if not data.startswith(b"ply") or not end:
-        raise ValueError("it does not have a whole header from 'ply' to 'end_header'")
+        raise MeshError("it does not have a whole header from 'ply' to 'end_header'")
     lines = (line.strip() for line in decoded(data[: end.end()]).split("\n"))
     header = "".join(
         f"{line}\n" for line in lines if line and not line.startswith(("comment", "obj_"))

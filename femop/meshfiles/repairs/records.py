@@ -1,9 +1,11 @@
 """Turns rows of varying length, and the labels that files give them, into arrays."""
 
+import sys
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...mesh import MeshError
 from .streams import CUT_SHORT
 
 Layout = Callable[[np.ndarray], tuple[int, Sequence[int]]]
@@ -15,13 +17,13 @@ def runs(data: np.ndarray, layout: Layout, count: int | None = None) -> list[np.
     `layout(rest)` gives the width of the record that starts `rest`, and the columns that decide it.
     """
     tables = []
-    left = len(data) if count is None else count
+    left = sys.maxsize if count is None else count
     while left and (len(data) or count is not None):
-        if not len(data) or not 0 < left <= len(data) + (count is None) * left:
-            raise ValueError(CUT_SHORT)
+        if left < 0 or not len(data):
+            raise MeshError(CUT_SHORT)
         width, columns = layout(data)
         if not 0 < width <= len(data):
-            raise ValueError(CUT_SHORT)
+            raise MeshError(CUT_SHORT)
         rows = min(left, len(data) // width)
         table = data[: rows * width].reshape(rows, width)
         tables.append(table[: _like_first(table, list(columns))])
@@ -43,7 +45,7 @@ def _like_first(table: np.ndarray, columns: list[int]) -> int:
 
 def face_type(corners: int) -> str:
     if not 0 < corners <= 4:
-        raise ValueError(
+        raise MeshError(
             f"it has a polygon with {corners} corners: save it with triangles or quadrilaterals"
         )
     return ("vertex", "line", "triangle", "quad")[corners - 1]
@@ -85,7 +87,7 @@ class Labels:
         rows = self.find(wanted)
         if rows.size and rows.min() < 0:
             missing = int(np.asarray(wanted)[rows < 0][0])
-            raise ValueError(f"it refers to {self.kind} {missing}, which it does not define")
+            raise MeshError(f"it refers to {self.kind} {missing}, which it does not define")
         return rows
 
 
@@ -95,5 +97,5 @@ def node_labels(labels: np.ndarray, points: np.ndarray) -> Labels:
     if not nodes.consecutive:
         moved = (np.abs(points[nodes.rows(labels)] - points) > 0).any(axis=1)
         if moved.any():
-            raise ValueError(f"it defines node {int(labels[moved][0])} twice")
+            raise MeshError(f"it defines node {int(labels[moved][0])} twice")
     return nodes

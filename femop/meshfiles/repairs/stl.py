@@ -5,6 +5,7 @@ from pathlib import Path
 
 from meshio.stl import _stl
 
+from ...mesh import MeshError
 from ..contents import Contents, contents_of
 from .isolation import private_copy
 from .streams import CUT_SHORT, open_bytes, parse_numbers
@@ -20,22 +21,22 @@ def read(path: Path) -> Contents:
         # Binary files may start with "solid" too, but text cannot hold a count's zero byte.
         if spare == 0 or b"\0" in header[80:]:
             if spare < 0:
-                raise ValueError(CUT_SHORT)
+                raise MeshError(CUT_SHORT)
             if spare >= 50:
-                raise ValueError(f"it holds more than the {count} triangles that it declares")
+                raise MeshError(f"it holds more than the {count} triangles that it declares")
             return contents_of(_STL._read_binary(file, count))
     with open_bytes(path) as file:
         text = file.read().strip().lower()
     if not text.startswith(b"solid"):
-        raise ValueError(
+        raise MeshError(
             "it is neither binary STL of the right length nor text that starts with 'solid'"
         )
     if not re.search(rb"end\s*solid[^\n]*\Z", text[-1000:]):
-        raise ValueError("it has no 'endsolid': the file is cut short")
+        raise MeshError("it has no 'endsolid': the file is cut short")
     # Only the vertices matter: names may be in any encoding, and normals may be NaN or absent.
     vertices = re.findall(rb"\n\s*vertex\s([^\n]*)", text)
     if len(vertices) != 3 * len(re.findall(rb"\n\s*facet", text)):
-        raise ValueError("a facet does not have three vertices")
+        raise MeshError("a facet does not have three vertices")
     corners = parse_numbers(b" ".join(vertices)).reshape(len(vertices) // 3, 3, 3)
     points, cells = _STL.data_from_facets(corners)
     return Contents(points, list(cells))

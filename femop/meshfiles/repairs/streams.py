@@ -4,12 +4,13 @@ import codecs
 import contextlib
 import os
 import re
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+
+from ...mesh import MeshError
 
 CUT_SHORT = "it ends early: the file is cut short, or a count in it is too large"
 _MOST_INCLUDES = 1000
@@ -36,7 +37,7 @@ def companion(path: Path, name: str) -> Path:
     """Return a file that `path` names, which must be an ordinary file."""
     other = path.parent / name.replace("\\", "/")
     if not other.is_file():
-        raise ValueError(f"it needs the file {other}, which is missing")
+        raise MeshError(f"it needs the file {other}, which is missing")
     return other
 
 
@@ -48,7 +49,7 @@ def text_with_includes(path: Path, include: re.Pattern[str]) -> str:
         nonlocal count
         count += 1
         if file.resolve() in parents or count > _MOST_INCLUDES:
-            raise ValueError(f"it includes itself, or more than {_MOST_INCLUDES} files")
+            raise MeshError(f"it includes itself, or more than {_MOST_INCLUDES} files")
 
         def included(match: re.Match[str]) -> str:
             name = match[1].strip().strip("\"'")
@@ -72,25 +73,16 @@ class Lines:
 
     def readline(self) -> str:
         if self.ended:  # some of meshio's loops would wait for another line forever
-            raise ValueError(CUT_SHORT)
+            raise MeshError(CUT_SHORT)
         line = self.file.readline()
         self.ended = not line
         return decoded(line)
 
 
-@contextlib.contextmanager
-def lines_of(text: str) -> Iterator[Lines]:
-    """Offer repaired text as a real file, which `np.fromfile` needs."""
-    with tempfile.TemporaryFile() as file:
-        file.write(text.encode())
-        file.seek(0)
-        yield Lines(file)
-
-
 def check_count(file: IO[bytes], size: int) -> None:
     """Refuse a count that needs more than the bytes that are left."""
     if size < 0 or (size > 4096 and size > os.fstat(file.fileno()).st_size - file.tell()):
-        raise ValueError(CUT_SHORT)
+        raise MeshError(CUT_SHORT)
 
 
 def read_numbers(file: Any, dtype: Any = float, count: Any = 1, sep: str = "") -> np.ndarray:
@@ -102,7 +94,7 @@ def read_numbers(file: Any, dtype: Any = float, count: Any = 1, sep: str = "") -
         dtype = np.dtype(np.int64)  # too large an index must not wrap round
     values = np.fromfile(file, dtype, count, sep)
     if len(values) != count:
-        raise ValueError(CUT_SHORT)
+        raise MeshError(CUT_SHORT)
     return values
 
 

@@ -1,12 +1,15 @@
 """SU2. meshio parses the nodes and cells; file order, marker names and zones are put back."""
 
 import itertools
+import os
 from pathlib import Path
 from typing import IO
 
 import numpy as np
+from meshio._vtk_common import vtk_to_meshio_type
 from meshio.su2 import _su2
 
+from ...mesh import CELL_TYPES, CellType, MeshError, cell_type
 from ..contents import Block, Contents, joined
 from .isolation import private_copy
 from .records import runs
@@ -36,6 +39,8 @@ class _Zone(Lines):
             if key == "IZONE" and self.has_nodes:
                 self.more_follow = True
                 break
+            if key == "NPOIN" and int(value.split()[0]) < 1:
+                raise MeshError("it holds no points")
             if key in ("NDIME", "NPOIN"):
                 self.at_nodes = key == "NPOIN"
                 self.has_nodes |= self.at_nodes
@@ -52,30 +57,32 @@ class _Zone(Lines):
                 self.sides += [(self.marker, block) for block in self.blocks(int(value))]
                 self.markers_left = (self.markers_left or 0) - 1
             elif key[:1].isdigit() and self.markers_left is None:
-                raise ValueError("it has more rows than a count declares")
+                raise MeshError("it has more rows than a count declares")
         return ""
 
     def blocks(self, count: int) -> list[Block]:
         lines = list(itertools.islice(self.file, count))
         if len(lines) < count:
-            raise ValueError(CUT_SHORT)
+            raise MeshError(CUT_SHORT)
         # A row may end with its own number, so mark where each ends.
         numbers = parse_numbers(b" -1 ".join([*lines, b""]), np.int64)
-        blocks = []
-        for table in runs(numbers, _row_layout, count):
-            kind = table[0, 0]
-            width = _su2.su2_type_to_numnodes[kind]
-            blocks.append((_su2.su2_to_meshio_type[kind], table[:, 1 : 1 + width]))
-        return blocks
+        kinds = [(_kind(t[0, 0]), t) for t in runs(numbers, _row_layout, count)]
+        return [(kind.name, table[:, 1 : 1 + kind.nodes]) for kind, table in kinds]
+
+
+def _kind(number: int) -> CellType:
+    """SU2 uses VTK's numbers, and Gmsh exports curved cells with them."""
+    if vtk_to_meshio_type.get(number) not in CELL_TYPES:
+        raise MeshError(f"SU2 element type {number} is not supported")
+    return cell_type(vtk_to_meshio_type[number])
 
 
 def _row_layout(rest: np.ndarray) -> tuple[int, list[int]]:
-    if rest[0] not in _su2.su2_type_to_numnodes:
-        raise ValueError(f"SU2 element type {rest[0]} is not supported")
-    width = rest[:12].tolist().index(-1)
-    if width <= _su2.su2_type_to_numnodes[rest[0]]:
-        raise ValueError("an element has too few nodes")
-    return width + 1, [0, width]
+    nodes = _kind(rest[0]).nodes
+    for width in (nodes + 1, nodes + 2):
+        if width < len(rest) and rest[width] == -1:
+            return width + 1, [0, width]
+    raise MeshError("an element has the wrong number of nodes")
 
 
 def read(path: Path) -> Contents:
@@ -87,10 +94,12 @@ def read(path: Path) -> Contents:
             try:
                 points = _SU2.read_buffer(zone).points
             except UnboundLocalError:
-                raise ValueError("it has no NPOIN section") from None
+                raise MeshError("it has no NPOIN section") from None
             if zone.markers_left:
-                raise ValueError("it does not hold the markers that NMARK declares")
+                raise MeshError("it does not hold the markers that NMARK declares")
             pieces.append(Contents(points, zone.cells, sides=zone.sides))
-    if len(zones) < zones[0].zones:
-        raise ValueError(CUT_SHORT)
+        file.seek(-1, os.SEEK_END)
+        stops_in_a_row = zone.markers_left is None and not file.read().isspace()
+    if len(zones) < zones[0].zones or stops_in_a_row:
+        raise MeshError(CUT_SHORT)
     return joined(pieces)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ...mesh import MeshError
 from ..contents import Contents, numbered_groups
 from .cut_numbers import refuse_cut_number
 from .node_orders import reordered, type_with
@@ -17,7 +18,7 @@ def _partner(path: Path, suffix: str) -> Path:
     for other in (path.with_suffix(suffix), path.with_suffix(suffix.upper())):
         if other.is_file():
             return other
-    raise ValueError(f"it needs the file {path.with_suffix(suffix)}, which is missing")
+    raise MeshError(f"it needs the file {path.with_suffix(suffix)}, which is missing")
 
 
 def _table(path: Path) -> tuple[list[int], np.ndarray]:
@@ -25,7 +26,7 @@ def _table(path: Path) -> tuple[list[int], np.ndarray]:
     counts = [*map(int, header.split()), 0, 0, 0][:4]
     numbers = parse_numbers(rows)
     if len(numbers) != counts[0] * (1 + sum(counts[1:])) or not len(numbers):
-        raise ValueError(f"{path.name} does not hold the {counts[0]} rows that it declares")
+        raise MeshError(f"{path.name} does not hold the {counts[0]} rows that it declares")
     return counts, numbers.reshape(counts[0], -1)
 
 

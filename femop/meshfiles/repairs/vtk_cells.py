@@ -5,8 +5,9 @@ import itertools
 import numpy as np
 from meshio._vtk_common import vtk_to_meshio_type
 
-from ...mesh import CELL_TYPES, cell_type
+from ...mesh import CELL_TYPES, MeshError, cell_type
 from ..contents import Block, Contents
+from .node_orders import best_fitting
 from .records import face_type
 
 _EMPTY, _POLYGON = 0, 7
@@ -40,7 +41,7 @@ VTK_PLACES = {
 # fmt: on
 
 
-def _block(kind: int, nodes: np.ndarray, old_hexahedra: bool) -> Block:
+def _block(kind: int, nodes: np.ndarray, points: np.ndarray) -> Block:
     width = nodes.shape[1]
     if kind in _CHAINS:
         name = _CHAINS[kind]
@@ -54,20 +55,23 @@ def _block(kind: int, nodes: np.ndarray, old_hexahedra: bool) -> Block:
     if kind in LAGRANGE:
         name = next((n for n in LAGRANGE[kind] if cell_type(n).nodes == width), "")
         if not name:
-            raise ValueError(
+            raise MeshError(
                 f"{vtk_to_meshio_type[kind]} cells with {width} nodes are not supported: "
                 "orders 1 to 3 are"
             )
-        if old_hexahedra and name in ("hexahedron27", "hexahedron64"):
-            nodes = _with_last_edges_swapped(nodes)
-    else:
-        name = _RASTER[kind][0] if kind in _RASTER else vtk_to_meshio_type.get(kind, "unknown")
-        if name not in CELL_TYPES:
-            raise ValueError(f"VTK cell type {kind} ({name}) is not supported")
-        if width != cell_type(name).nodes:
-            raise ValueError(f"a {name} cell has {width} nodes")
-    places = _RASTER[kind][1] if kind in _RASTER else VTK_PLACES.get(name)
-    return name, nodes[:, places] if places else nodes
+        places = VTK_PLACES.get(name, slice(None))
+        orders = [nodes[:, places]]
+        if name in ("hexahedron27", "hexahedron64"):  # VTK 9 exchanged two edges
+            orders.append(_with_last_edges_swapped(nodes)[:, places])
+        elif name == "tetra20":  # Gmsh exports these in its own order
+            orders.append(nodes)
+        return name, best_fitting(name, points, *orders)
+    name, raster = _RASTER.get(kind, (vtk_to_meshio_type.get(kind, "unknown"), slice(None)))
+    if name not in CELL_TYPES:
+        raise MeshError(f"VTK cell type {kind} ({name}) is not supported")
+    if width != cell_type(name).nodes:
+        raise MeshError(f"a {name} cell has {width} nodes")
+    return name, nodes[:, raster]
 
 
 def _with_last_edges_swapped(nodes: np.ndarray) -> np.ndarray:
@@ -83,24 +87,20 @@ def vtk_contents(
     cells: tuple[np.ndarray, np.ndarray, np.ndarray],
     point_data: dict[str, np.ndarray],
     cell_data: dict[str, np.ndarray],
-    old_hexahedra: bool = False,
 ) -> Contents:
-    """Decode `cells`: the connectivity, where each cell ends in it, and each cell's type.
-
-    XML files before version 2.1 have `old_hexahedra`, with two Lagrange edges exchanged.
-    """
+    """Decode `cells`: the connectivity, where each cell ends in it, and each cell's type."""
     connectivity, ends, kinds = (array.ravel() for array in cells)
     ends = ends.astype(np.int64, copy=False)
     widths = np.diff(ends, prepend=0)
     if len(ends) != len(kinds) or widths.sum() != len(connectivity) or (widths < 0).any():
-        raise ValueError("its cell offsets, types and connectivity do not agree")
+        raise MeshError("its cell offsets, types and connectivity do not agree")
     for name, values in cell_data.items():
         if len(values) != len(kinds):
-            raise ValueError(f"cell data {name!r} has {len(values)} values for {len(kinds)} cells")
+            raise MeshError(f"cell data {name!r} has {len(values)} values for {len(kinds)} cells")
     if "HigherOrderDegrees" in cell_data:
         degrees = cell_data.pop("HigherOrderDegrees")
         if np.ptp(degrees[kinds == 70, :2], axis=1).any() or np.ptp(degrees[kinds == 72], 1).any():
-            raise ValueError("Lagrange cells whose order differs by direction are not supported")
+            raise MeshError("Lagrange cells whose order differs by direction are not supported")
     if "vtkGhostType" in cell_data:  # copies of cells that another piece owns
         ghosts = cell_data.pop("vtkGhostType").ravel().astype(int) & _GHOST_OR_HIDDEN
         kinds = np.where(ghosts, _EMPTY, kinds)
@@ -110,7 +110,7 @@ def vtk_contents(
     for start, stop in itertools.pairwise(bounds):
         if kinds[start] != _EMPTY:
             nodes = connectivity[ends[start] - widths[start] : ends[stop - 1]]
-            blocks.append(_block(int(kinds[start]), nodes.reshape(stop - start, -1), old_hexahedra))
+            blocks.append(_block(int(kinds[start]), nodes.reshape(stop - start, -1), points))
             copies[start:stop] = len(blocks[-1][1]) // (stop - start)
     if (copies != 1).any():
         cell_data = {name: values.repeat(copies, axis=0) for name, values in cell_data.items()}
@@ -124,7 +124,7 @@ def polydata_cells(
     """Join the connectivity and ends of each kind of cell in polygonal data."""
     kinds = [kind for kind in POLYDATA_TYPES if kind in parts]
     if not kinds:
-        raise ValueError("it holds no cells")
+        raise MeshError("it holds no cells")
     widths = [np.diff(parts[kind][1].ravel().astype(np.int64), prepend=0) for kind in kinds]
     connectivity = np.concatenate([parts[kind][0].ravel().astype(np.int64) for kind in kinds])
     return connectivity, np.concatenate(widths).cumsum(), np.repeat(kinds, list(map(len, widths)))

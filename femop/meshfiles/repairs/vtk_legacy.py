@@ -10,6 +10,7 @@ import numpy as np
 from meshio._vtk_common import Info
 from meshio.vtk import _vtk_42, _vtk_51
 
+from ...mesh import MeshError
 from ...runtime.memory import require_memory
 from ..contents import Contents
 from .isolation import private_copy
@@ -46,7 +47,7 @@ def _next_is(file: IO[bytes], word: bytes) -> bool:
 
 def _array(file: IO[bytes], info: Any, kind: str, rows: int, width: int = 1) -> np.ndarray:
     if kind.lower() not in _TYPES:
-        raise ValueError(f"the data type {kind!r} is not one of VTK's")
+        raise MeshError(f"the data type {kind!r} is not one of VTK's")
     if kind.lower() == "bit" and not info.is_ascii:
         bits = np.unpackbits(read_numbers(file, "u1", math.ceil(rows * width / 8)))
         return bits[: rows * width].reshape(rows, width)
@@ -65,7 +66,7 @@ def _cells(file: IO[bytes], info: Any) -> tuple[np.ndarray, np.ndarray]:
         return _array(file, info, _words(file)[1], size).ravel(), offsets[1:]
     tables = runs(_array(file, info, "int", size).ravel(), lambda rest: (int(rest[0]) + 1, [0]))
     if sum(map(len, tables)) != count:
-        raise ValueError(f"{info.section} does not hold the {count} cells that it declares")
+        raise MeshError(f"{info.section} does not hold the {count} cells that it declares")
     none = [np.empty(0, np.int64)]
     connectivity = np.concatenate(none + [table[:, 1:].ravel() for table in tables])
     return connectivity, np.concatenate(none + [table[:, 0] for table in tables]).cumsum()
@@ -75,7 +76,7 @@ def _skip_strings(file: IO[bytes], info: Any, count: int) -> None:
     for _ in range(count):
         first = file.readline() if info.is_ascii else file.read(1)
         if not first:
-            raise ValueError(CUT_SHORT)
+            raise MeshError(CUT_SHORT)
         if not info.is_ascii:  # the top two bits say how many bytes the length takes
             length = bytes([first[0] & 63]) + file.read((7, 3, 1, 0)[first[0] >> 6])
             file.seek(int.from_bytes(length, "big"), 1)
@@ -90,7 +91,7 @@ def _field(file: IO[bytes], info: Any, data: dict[str, np.ndarray]) -> None:
         if words == ["NULL_ARRAY"]:
             continue
         if len(words) != 4:
-            raise ValueError(CUT_SHORT)
+            raise MeshError(CUT_SHORT)
         name, width, rows, kind = words
         if kind.lower().endswith("string"):
             _skip_strings(file, info, int(rows) * int(width))
@@ -132,7 +133,7 @@ def _grid_cells(info: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     require_memory(400 * size, f"a grid of {size} points", "check its DIMENSIONS")
     _VTK._check_mesh(info)
     if len(info.points) != size:
-        raise ValueError(f"it has {len(info.points)} points for DIMENSIONS that need {size}")
+        raise MeshError(f"it has {len(info.points)} points for DIMENSIONS that need {size}")
     table = info.connectivity.reshape(len(info.types), -1)
     return table[:, 1:], table[:, 0].cumsum(), info.types
 
@@ -146,11 +147,11 @@ def read(path: Path) -> Contents:
     polydata: dict[int, Any] = {}
     with open_bytes(path) as file:
         if not file.readline().lower().startswith(b"# vtk datafile"):
-            raise ValueError("it does not start with '# vtk DataFile', as a legacy VTK file does")
+            raise MeshError("it does not start with '# vtk DataFile', as a legacy VTK file does")
         file.readline()
         encoding = " ".join(_words(file)).upper()
         if encoding not in ("ASCII", "BINARY"):
-            raise ValueError("its third line is neither ASCII nor BINARY")
+            raise MeshError("its third line is neither ASCII nor BINARY")
         info.is_ascii = encoding == "ASCII"
         while words := _words(file):
             info.split, info.section = words, words[0].upper()
@@ -162,7 +163,7 @@ def read(path: Path) -> Contents:
     else:
         cells = info.connectivity, info.offsets, info.types
     if info.points is None or any(part is None for part in cells):
-        raise ValueError("it lacks POINTS, CELLS or CELL_TYPES")
+        raise MeshError("it lacks POINTS, CELLS or CELL_TYPES")
     return vtk_contents(
         info.points, cells, _unquoted(info.point_data), _unquoted(info.cell_data_raw)
     )

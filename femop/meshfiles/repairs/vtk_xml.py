@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 from meshio.vtu._vtu import VtuReader, vtu_to_numpy_type
 
+from ...mesh import MeshError
 from ..contents import Contents, joined
 from .streams import CUT_SHORT, companion, parse_numbers
 from .vtk_cells import POLYDATA_TYPES, polydata_cells, vtk_contents
@@ -26,7 +27,7 @@ class _Arrays(VtuReader):
         if start := re.search(rb"<AppendedData([^>]*)>\s*_", data):
             end = data.rfind(b"</AppendedData>")
             if end < start.end():
-                raise ValueError(CUT_SHORT)
+                raise MeshError(CUT_SHORT)
             self.appended, self.is_raw = memoryview(data)[start.end() : end], b"raw" in start[1]
             data = data[: start.end()] + data[end:]
         self.root = root = ElementTree.fromstring(data.lstrip())
@@ -34,7 +35,7 @@ class _Arrays(VtuReader):
         self.byte_order = root.get("byte_order", "LittleEndian")
         self.compression = root.get("compressor") or None
         if self.compression and self.compression not in _DECOMPRESS:
-            raise ValueError(f"{self.compression} is not supported: save it with ZLib or LZMA")
+            raise MeshError(f"{self.compression} is not supported: save it with ZLib or LZMA")
         offsets = sorted({int(a.attrib["offset"]) for a in root.iterfind(".//*[@offset]")})
         self.ends = dict(zip(offsets, [*offsets[1:], len(self.appended)], strict=False))
 
@@ -91,10 +92,9 @@ def _piece(arrays: _Arrays, piece: ElementTree.Element) -> Contents:
         )
         declared = sum(int(piece.get(f"NumberOf{tag}", 0)) for tag in _POLYDATA)
     if len(points) != int(piece.attrib["NumberOfPoints"]) or len(cells[2]) != declared:
-        raise ValueError("a piece does not hold as many points or cells as it declares")
-    version = tuple(map(int, arrays.root.get("version", "0.1").split(".")))
+        raise MeshError("a piece does not hold as many points or cells as it declares")
     point_data, cell_data = (arrays.named(piece.find(tag)) for tag in ("PointData", "CellData"))
-    return vtk_contents(points, cells, point_data, cell_data, old_hexahedra=version < (2, 1))
+    return vtk_contents(points, cells, point_data, cell_data)
 
 
 def read(path: Path, may_be_parallel: bool = True) -> Contents:
@@ -104,7 +104,7 @@ def read(path: Path, may_be_parallel: bool = True) -> Contents:
     if may_be_parallel and kind in ("PUnstructuredGrid", "PPolyData"):
         return joined([read(companion(path, p.attrib["Source"]), False) for p in pieces])
     if kind not in ("UnstructuredGrid", "PolyData"):
-        raise ValueError(f"it holds {kind}, not a VTK UnstructuredGrid or PolyData")
+        raise MeshError(f"it holds {kind}, not a VTK UnstructuredGrid or PolyData")
     found = [_piece(arrays, p) for p in pieces if int(p.attrib["NumberOfPoints"])]
     if not found and not may_be_parallel:  # a process that had no cells
         return Contents(np.empty((0, 3)), [])

@@ -11,6 +11,7 @@ from meshio._common import num_nodes_per_cell
 from meshio.xdmf import common
 from meshio.xdmf.main import XdmfReader
 
+from ...mesh import MeshError
 from ...mesh.rows import find_cells
 from ..contents import Block, Contents, groups_by_tag, joined, stacked_fields
 from ..flat_fields import NOTE_PREFIX
@@ -40,7 +41,7 @@ class _Document:
         tags = re.findall(r"self::(\w+)", xpath)
         found = self.holder.findall("." + re.sub(r"\[self::.*\]", "", xpath))
         if not found:
-            raise ValueError(f"the reference {pointer!r} leads nowhere")
+            raise MeshError(f"the reference {pointer!r} leads nowhere")
         return [element for element in found if not tags or element.tag in tags]
 
     def children(self, parent: Element, tag: str) -> list[Element]:
@@ -48,7 +49,7 @@ class _Document:
         for child in parent:
             if child.tag.endswith("}include"):
                 if child.get("href"):
-                    raise ValueError("XInclude of another file is not supported")
+                    raise MeshError("XInclude of another file is not supported")
                 found += self.pointed_to(child.attrib["xpointer"])
             elif reference := child.get("Reference"):
                 found += self.pointed_to(child.text or "" if reference == "XML" else reference)[:1]
@@ -66,13 +67,13 @@ class _Document:
                 seen.add(grid)
                 is_leaf = self.children(grid, "Topology") and not self.children(grid, "Grid")
                 if not is_leaf and not self.children(grid, "Grid"):
-                    raise ValueError(f"the grid {grid.get('Name', '')!r} has no topology")
+                    raise MeshError(f"the grid {grid.get('Name', '')!r} has no topology")
                 yield from [grid] if is_leaf else self.grids(grid, seen)
 
     def items(self, parent: Element) -> list[np.ndarray]:
         items = self.children(parent, "DataItem")
         if not items:
-            raise ValueError(f"a {parent.tag} has no data: structured grids are not supported")
+            raise MeshError(f"a {parent.tag} has no data: structured grids are not supported")
         for item in items:
             if item not in self.arrays:
                 self.arrays[item] = self.array(item, whole=parent.tag == "Topology")
@@ -80,7 +81,7 @@ class _Document:
 
     def array(self, item: Element, whole: bool) -> np.ndarray:
         if item.get("ItemType", "Uniform").lower() != "uniform":
-            raise ValueError(f"data items of type {item.get('ItemType')} are not supported")
+            raise MeshError(f"data items of type {item.get('ItemType')} are not supported")
         shape = [int(size) for size in item.attrib["Dimensions"].split()]
         kind = item.get("NumberType") or item.get("DataType") or ("Int" if whole else "Float")
         form, text = item.get("Format", "XML").upper(), (item.text or "").strip()
@@ -106,7 +107,7 @@ class _Document:
         if kind in ("X_Y", "X_Y_Z"):
             return np.column_stack([axis.ravel() for axis in self.items(geometry)])
         if kind not in ("X", "XY", "XYZ"):
-            raise ValueError(f"the geometry type {kind} is not supported")
+            raise MeshError(f"the geometry type {kind} is not supported")
         points = self.items(geometry)[0]
         return points if points.shape[1:] in ((1,), (2,), (3,)) else points.reshape(-1, len(kind))
 
@@ -114,7 +115,7 @@ class _Document:
         topology = self.children(grid, "Topology")[0]
         kind = topology.get("TopologyType") or topology.get("Type", "")
         if kind.lower() not in (*_TYPES, "mixed", "polygon"):
-            raise ValueError(f"the topology type {kind!r} is not supported")
+            raise MeshError(f"the topology type {kind!r} is not supported")
         nodes, base = self.items(topology)[0], int(topology.get("BaseOffset", 0))
         if kind.lower() == "mixed":
             blocks = [_mixed_block(table) for table in runs(nodes.ravel(), _mixed_layout)]
@@ -138,13 +139,13 @@ class _Document:
 
 def _supported(name: str) -> str:
     if num_nodes_per_cell[name] > 27:  # XDMF has an order of its own for their nodes
-        raise ValueError(f"{name} cells are not supported in XDMF")
+        raise MeshError(f"{name} cells are not supported in XDMF")
     return name
 
 
 def _counted_block(is_line: bool, nodes: np.ndarray) -> Block:
     if is_line and nodes.shape[1] != 2:
-        raise ValueError(f"polylines of {nodes.shape[1]} nodes are not supported")
+        raise MeshError(f"polylines of {nodes.shape[1]} nodes are not supported")
     return face_type(nodes.shape[1]), nodes
 
 
@@ -152,7 +153,7 @@ def _mixed_layout(rest: np.ndarray) -> tuple[int, list[int]]:
     if rest[0] in _COUNTED:
         return 2 + max(int(rest[1]), 0), [0, 1]
     if rest[0] not in common.xdmf_idx_to_meshio_type:
-        raise ValueError(f"XDMF cell type {rest[0]} is not supported")
+        raise MeshError(f"XDMF cell type {rest[0]} is not supported")
     return 1 + num_nodes_per_cell[common.xdmf_idx_to_meshio_type[rest[0]]], [0]
 
 
