@@ -13,7 +13,10 @@ class Timing(NamedTuple):
 
 
 def alternate(
-    runners: dict[str, Callable[[], Any]], repeats: int = 3, warm_up: bool = True
+    runners: dict[str, Callable[[], Any]],
+    repeats: int = 3,
+    warm_up: bool = True,
+    pause: float = 0.1,
 ) -> dict[str, Timing]:
     """Run every runner in turn, `repeats` times over, and return each one's best time."""
     if warm_up:
@@ -22,7 +25,7 @@ def alternate(
     best: dict[str, Timing] = {}
     for _ in range(repeats):
         for name, run in runners.items():
-            time.sleep(0.1)  # lets the previous runner's threads stop spinning
+            time.sleep(pause)  # lets the previous runner's threads stop spinning
             start = time.perf_counter()
             result = run()
             seconds = time.perf_counter() - start

@@ -69,7 +69,7 @@ class PairFunction(Core):
 
 
 def squared_reach(radius: float) -> float:
-    """Return the largest r² whose root is within `radius`, so that ties fall as `norm <= radius`."""
+    """Return the largest r² whose root is within `radius`, so ties fall as `norm <= radius`."""
     reach = radius * radius
     while reach < math.inf and math.sqrt(math.nextafter(reach, math.inf)) <= radius:
         reach = math.nextafter(reach, math.inf)
@@ -174,7 +174,8 @@ class BlockFunction(PairFunction):
 
 
 def _entry(core: Core, index: tuple[int, ...], part: Any, x: Array, y: Array) -> Array:
-    return part(core.values(x, y)[:, :, *index])
+    block: Any = core.values(x, y)
+    return part(block[:, :, *index])
 
 
 def call_block(function: Callable[[Array, Array], Any], x: Array, y: Array) -> Array:

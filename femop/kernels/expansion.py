@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,7 +41,9 @@ class Expansion:
             merged[key] = term
         self.terms = tuple(merged.values())
         self.is_complex = any(
-            core.is_complex or np.iscomplexobj(left) or np.iscomplexobj(right)
+            core.is_complex
+            or np.iscomplexobj(left)
+            or (right is not None and np.iscomplexobj(right))
             for core, left, right in self.terms
         )
         self.stationary = all(getattr(term.core, "stationary", False) for term in self.terms)
@@ -75,7 +77,7 @@ def expand_traced(real: Array, imaginary: Array, dim: int) -> Expansion:
 
     Entries are taken either whole or split into their summands, whichever gives fewer.
     """
-    entries = [
+    entries: list[tuple[tuple[int, ...], complex, Any]] = [
         (index, unit, part[index])
         for unit, part in ((1.0, real), (1j, imaginary))
         for index in np.ndindex(real.shape)

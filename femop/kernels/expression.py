@@ -6,8 +6,8 @@ behaviour of NumPy at overflow, NaN and ties.
 """
 
 import weakref
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, MutableMapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -24,7 +24,7 @@ class Node:
     """
 
     __slots__ = ("__weakref__", "args", "op", "sides", "value")
-    _known: "weakref.WeakValueDictionary[Any, Node]" = weakref.WeakValueDictionary()
+    _known: ClassVar[MutableMapping[Any, "Node"]] = weakref.WeakValueDictionary()
     op: Any
     args: tuple["Node", ...]
     value: Any
@@ -77,9 +77,9 @@ def apply(op: Any, *args: Node) -> Node:
             return first.args[0]
     elif op is np.add and first is ZERO:
         return last
-    elif op in (np.add, np.subtract) and last is ZERO:
-        return first
-    elif op is np.divide and (last is ONE or first is ZERO):
+    elif (op in (np.add, np.subtract) and last is ZERO) or (
+        op is np.divide and (last is ONE or first is ZERO)
+    ):
         return first
     elif op is np.where and (not first.sides or args[1] is last):
         return args[1] if first.value else last

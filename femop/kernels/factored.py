@@ -13,7 +13,7 @@ from .cores import Core
 from .errors import KernelError
 from .expansion import Expansion
 from .expression import Evaluator, Node
-from .kernel import Kernel, some_points, single
+from .kernel import Kernel, single, some_points
 from .snapshot import snapshot
 
 Features = Callable[[Array], Array]

@@ -76,7 +76,7 @@ def is_symmetric(root: Node) -> bool:
             forms[node] = (1.0, atom(node)) if node.sides else (node.value, Counter())
         elif node.op in (np.add, np.subtract):
             terms: Counter[Any] = Counter()
-            signs = (1, 1 if node.op is np.add else -1)
+            signs = (1.0, 1.0 if node.op is np.add else -1.0)
             for arg, key, sign in zip(node.args, keys, signs, strict=True):
                 for (which, factor), count in summands.get(arg, Counter([key])).items():
                     terms[which, sign * factor] += count

@@ -72,12 +72,12 @@ class SymbolArray(np.ndarray):
     __array_ufunc__ = Symbol.__array_ufunc__  # type: ignore[assignment]
     __array_function__ = Symbol.__array_function__  # type: ignore[assignment]
 
-    @property
-    def real(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def real(self) -> Any:
         return _each(lambda z: z.real, self)
 
-    @property
-    def imag(self) -> Any:  # type: ignore[override]
+    @property  # type: ignore[misc]
+    def imag(self) -> Any:
         return _each(lambda z: z.imag, self)
 
     def astype(self, kind: Any, *_: Any, **__: Any) -> Any:  # type: ignore[override]
@@ -110,8 +110,9 @@ def as_symbol(value: Any) -> Symbol:
         return as_symbol(value.item())
     if not isinstance(value, int | float | complex | np.number | np.bool_):
         raise TypeError(f"expected a number, not {type(value).__name__}")
-    imaginary = constant(value.imag) if value.imag else ZERO
-    return Symbol(constant(value.real), imaginary, isinstance(value, bool | np.bool_))
+    number = complex(value)
+    imaginary = constant(number.imag) if number.imag else ZERO
+    return Symbol(constant(number.real), imaginary, isinstance(value, bool | np.bool_))
 
 
 def _wrapped(result: Any) -> Any:

@@ -34,7 +34,7 @@ def _fit(taylor: Callable[[int], float], low: float, high: float, count: int) ->
     """Shorten a Taylor series to `count` near-minimax coefficients on [low, high]."""
     series = np.polynomial.Polynomial([taylor(k) for k in range(count + 6)])
     shortened = series.convert([low, high], np.polynomial.Chebyshev).truncate(count)
-    return tuple(shortened.convert(kind=np.polynomial.Polynomial).coef.tolist())
+    return tuple(shortened.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist())
 
 
 def _split_pi(bits: int) -> tuple[float, float, float]:

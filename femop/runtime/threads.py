@@ -18,10 +18,22 @@ Block = TypeVar("Block")
 Result = TypeVar("Result")
 
 _listener: ContextVar[Callable[[float], None] | None] = ContextVar("listener", default=None)
+_alone: ContextVar[bool] = ContextVar("alone", default=False)
+
+
+def on_one_thread(function: Callable[..., Result], *args: Any) -> Result:
+    """Call `function` without threads of femop's own, for callers that already fill the cores."""
+    token = _alone.set(True)
+    try:
+        return function(*args)
+    finally:
+        _alone.reset(token)
 
 
 def thread_count() -> int:
     """Return FEMOP_NUM_THREADS, or else the number of cores that this process may use."""
+    if _alone.get():
+        return 1
     if requested := os.environ.get("FEMOP_NUM_THREADS"):
         if not requested.isdecimal() or int(requested) < 1:
             raise ValueError(f"FEMOP_NUM_THREADS must be a positive integer, not {requested!r}")

@@ -30,8 +30,8 @@ def narrowest(term: Term) -> tuple[Array | None, Array | None]:
     rows, columns = matrix.any(axis=1), matrix.any(axis=0)
     # Complex factors go last where they can, so that the core sees real charges.
     if rows.sum() * (1 + np.iscomplexobj(matrix)) < columns.sum():
-        return matrix[rows], np.eye(len(rows))[:, rows]
-    return None if columns.all() else np.eye(len(columns))[columns], matrix[:, columns]
+        return matrix[rows], np.eye(matrix.shape[0])[:, rows]
+    return None if columns.all() else np.eye(matrix.shape[1])[columns], matrix[:, columns]
 
 
 class Assembly:

@@ -52,6 +52,14 @@ class _Compiled(Bound):
             arrays = [np.asarray(a, precision) for a in (program.numbers, targets, sources)]
         self._arguments = (self._tile.address, *arrays)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Compiled, (
+            self.function,
+            self.x,
+            self.y,
+            self.precision,
+        )  # an address cannot travel
+
     def multiply(self, lists: Interactions, charges: Array) -> tuple[Array, Array]:
         channels = charges.shape[1]
         sums = np.zeros((lists.height + 3, channels))

@@ -36,7 +36,7 @@ class Request(NamedTuple):
 def assemble(kernel: Expansion, geometry: Geometry, request: Request) -> Assembly:
     """Plan every term, aiming at `request.tol` without checking it."""
     sizes = len(geometry.targets), len(geometry.sources)
-    terms = [term for term in kernel.terms if term.left.any() and min(sizes)]
+    terms = [term for term in kernel.terms if term.left.any() and 0 not in sizes]
     stages = [stage for term in terms for stage in _stages(term, geometry, request)]
     return Assembly(stages, geometry.weights, sizes, kernel.shape)
 

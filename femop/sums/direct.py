@@ -62,7 +62,7 @@ class DirectSum(Sum):
 
     def _apply(self, charges: Array) -> Array:
         bound, lists = self.bound, self.lists
-        charges = np.require(charges, bound.precision, "CW")
+        charges = np.require(charges, bound.precision, ["C", "W"])
         c_out, c_in = self.function.shape or (1, 1)
         kind = complex if self.function.is_complex else float
         result = np.zeros((len(self.x), charges.shape[1] // c_in * c_out), kind)

@@ -7,7 +7,7 @@ tensor grid. Between the two grids the sum is dense, or else a convolution.
 import functools
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -100,7 +100,7 @@ class GridSum(Sum):
 
         most = int(np.clip(_MOST_COEFFICIENTS // max(self._coefficients), 1, 64))
         with serial_blas:
-            return by_columns(apply, np.require(charges, float, "CW"), most)
+            return by_columns(apply, np.require(charges, float, ["C", "W"]), most)
 
     def _transpose(self) -> Sum:
         return GridSum(self.sources, self.middle.transposed, self.targets)
@@ -156,9 +156,9 @@ def grid_sum(
             ]
             for axes in (x_axes, y_axes)
         )
-        lattices = [[points for points, _ in side] for side in (x_lattice, y_lattice)]
-        seconds = convolution_seconds(function, *lattices, channels)
-        convolution = functools.partial(Convolution.between, function, *lattices, steps)
+        x_points, y_points = [[points for points, _ in side] for side in (x_lattice, y_lattice)]
+        seconds = convolution_seconds(function, x_points, y_points, channels)
+        convolution = functools.partial(Convolution.between, function, x_points, y_points, steps)
         options.append((seconds, x_lattice, y_lattice, convolution))
     if not options or (best := min(options, key=lambda option: option[0]))[0] > budget:
         return None
@@ -212,7 +212,7 @@ def _sample_lines(
     function: PairFunction, own: Array, other: Array, axis: int, coordinates: Array
 ) -> Array:
     """Evaluate along lines through one box, against partners in the other, many of them close."""
-    random = np.random.default_rng(axis)
+    random: Any = np.random.default_rng(axis)
     lines = 8 if function.stationary else 32
     partners = int(np.clip(2 * len(coordinates) // lines, 16, 128))
     x = np.repeat(random.uniform(*own, (lines, 1, own.shape[1])), len(coordinates), axis=1)

@@ -7,7 +7,7 @@ not compress is summed directly and one where it is negligible is left out.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class HierarchicalSum(Sum):
 
     def apply(self, charges: Array) -> Array:
         with serial_blas:
-            return by_columns(self._apply, np.require(charges, float, "CW"), _MOST_COLUMNS)
+            return by_columns(self._apply, np.require(charges, float, ["C", "W"]), _MOST_COLUMNS)
 
     def _apply(self, charges: Array) -> Array:
         channels = charges.shape[1]
@@ -192,7 +192,7 @@ class _Builder:
         shares = self._shares(a, b)
         if not shares.sum() > 0:
             return 0.0
-        random = np.random.default_rng(0)
+        random: Any = np.random.default_rng(0)
         picks = random.choice(len(a), 48, p=shares / shares.sum())
         x, y = (
             tree.points[random.integers(*tree.ranges[nodes[picks]].T, (8, len(picks))).T]
@@ -256,7 +256,9 @@ class _Builder:
         translations = None
         if translated.any():
             offsets = (y.cells[b[translated]] - x.cells[a[translated]]).astype(np.int8)
-            translations = Translations(self.function, width * far.points, width, *places, offsets)
+            translations = Translations(
+                self.function, width * far.points, width, places[0], places[1], offsets
+            )
         self.levels.append(Level(boxes[0], boxes[1], translations))
 
     def finish(self) -> HierarchicalSum:

@@ -97,7 +97,7 @@ def _multiply(matrix: list[Rows], charges: Array, height: int) -> Array:
     channels = charges.shape[1]
     padding = 0 if channels == 1 else -channels % (NARROW_BYTES // kind.itemsize)
     charges = np.require(
-        np.pad(charges, ((0, 0), (0, padding))) if padding else charges, kind, "CW"
+        np.pad(charges, ((0, 0), (0, padding))) if padding else charges, kind, ["C", "W"]
     )
     result = np.empty((height, channels + padding), kind)
     loop = _times_vector if channels == 1 else _times_block
