@@ -9,11 +9,6 @@ from ..runtime.arrays import Array
 from .levels import Levels
 from .probes import Gauge
 
-# Beyond its first two rules, a reference may use this many times the tags of the finest level,
-# and always this many tags.
-TAG_FACTOR = 4
-LEAST_BUDGET = 30_000
-
 
 @dataclass(frozen=True)
 class Reference:
@@ -22,6 +17,12 @@ class Reference:
     values: Array
     error: float
     description: str
+
+
+def least_tags(levels: Levels, degree: int) -> float:
+    """Return a bound on the tags of the first reference, which no budget can rule out."""
+    per_axis = (degree + 4) // 2 + 1
+    return levels.cells(levels.first_on_final_domain) * per_axis ** levels[0].dim
 
 
 def improving_references(

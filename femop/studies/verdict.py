@@ -59,7 +59,8 @@ def conclude(
     holds = steps[-1] >= max(_SLOWEST_ORDER, 0.8 * steps[-2] if len(steps) > 1 else 0)
     if not order >= _SLOWEST_ORDER or (stalls(h, errors, last_change) and not holds):
         trend = "grows to" if errors[-1] > 1.1 * errors[-2] else "stalls near"
-        return Finding("no convergence", order, f"No convergence: the error {trend} {last}.")
+        doubt = " Two levels are weak evidence: try more." if len(h) == 2 else ""
+        return Finding("no convergence", order, f"No convergence: the error {trend} {last}.{doubt}")
     text = f"Converges with order {order:.2f}, to an error of {last}."
     if len(steps) > 1 and abs(steps[-1] - steps[-2]) > 0.5:
         text += " The order has not settled."

@@ -54,6 +54,13 @@ def test_the_worst_input_counts():
     assert study.errors[0] == pytest.approx(5 * midpoint_defect(SQUARE), rel=1e-9)
 
 
+def test_inputs_run_one_by_one_when_memory_is_short(monkeypatch):
+    together = refinement_study(GAUSSIAN, None, SQUARE, 2, reference=third, tol=0)
+    monkeypatch.setattr("femop.studies.experiment.available_bytes", lambda: 1)
+    apart = refinement_study(GAUSSIAN, None, SQUARE, 2, reference=third, tol=0)
+    assert apart.errors == pytest.approx(together.errors, rel=1e-12)
+
+
 def test_own_meshes_need_not_halve():
     meshes = [SQUARE, SQUARE.refined(2), SQUARE.refined(3)]
     study = refinement_study(GAUSSIAN, None, meshes)
