@@ -1,6 +1,7 @@
 from . import kernels as kernels
 from .fields import Field as Field
 from .fields import reconstruct as reconstruct
+from .fields import transfer as transfer
 from .fields import transfer_matrix as transfer_matrix
 from .integrals import IntegralOperator as IntegralOperator
 from .integrals import integrate as integrate
