@@ -41,7 +41,8 @@ def plot_mesh(
     names = list(mesh.regions) if 1 < len(mesh.regions) <= _MOST_IN_LEGEND else []
     if values is None:
         shown = visible_cells(mesh, region_numbers(mesh, names), "cells")
-        palette = colors.to_rgba_array([*colormaps["Set3"](np.arange(len(names))), _PLAIN])
+        scheme, plain = ("tab10", "0.5") if mesh.dim == 1 else ("Set3", _PLAIN)
+        palette = colors.to_rgba_array([*colormaps[scheme](np.arange(len(names))), plain])
         _draw(axes, shown.mesh, palette[shown.values.astype(int)], edges=True)
         if names:
             swatches = [patches.Patch(color=colour) for colour in palette[:-1]]
@@ -77,7 +78,9 @@ def _draw(axes: Any, mesh: Mesh, colours: Array, edges: bool) -> None:
         lines: Any = Line3DCollection if spatial else LineCollection
         collection = lines(shapes, colors=colours, linewidths=3, capstyle="round")
         if edges and not dense:
-            axes.plot(*np.concatenate([shapes[:, 0], shapes[:, -1]]).T, "k.", markersize=3)
+            axes.plot(
+                *np.concatenate([shapes[:, 0], shapes[:, -1]]).T, "k.", markersize=4, zorder=3
+            )
     else:
         if spatial:
             colours = _lit(colours, shapes)
@@ -94,11 +97,11 @@ def _draw(axes: Any, mesh: Mesh, colours: Array, edges: bool) -> None:
         return
     axes.add_collection3d(collection)
     low, high = shapes.min(axis=(0, 1)), shapes.max(axis=(0, 1))
-    sides = np.maximum(high - low, 0.1 * (high - low).max())
+    sides = np.maximum(high - low, 0.25 * (high - low).max())
     for axis, middle, side in zip("xyz", (low + high) / 2, sides, strict=True):
         axes.set(**{f"{axis}lim": (middle - side / 2, middle + side / 2)})
         axes.locator_params(axis=axis, nbins=max(1, round(5 * side / sides.max())), prune="upper")
-    axes.set_box_aspect(sides / sides.max(), zoom=0.9)
+    axes.set_box_aspect(sides / sides.max(), zoom=0.85)
     axes.view_init(elev=25, azim=50)
 
 
