@@ -37,17 +37,27 @@ def integrate(
         (m,), (m, c_out) or (batch, m, c_out) sums. A matrix kernel always gives a channel axis.
     """
     problem = Problem(kernel, part, at, given)
+    batch, axes = sampled(values, part)
+    sums = sums_of(problem, batch, tol, dtype)
+    if axes == 3:
+        return np.ascontiguousarray(sums.swapaxes(0, 1))
+    return sums[:, 0] if axes == 2 or problem.expansion.shape else sums[:, 0, 0]
+
+
+def sampled(values: ArrayLike | Callable[[Array], ArrayLike], part: Partition) -> tuple[Array, int]:
+    """Return the (batch, n, c) values at the tags, and the number of axes that they came with."""
     samples = np.asanyarray(values(part.tags) if callable(values) else values)
     if callable(values) and not samples.ndim:
         samples = np.broadcast_to(samples, len(part.tags))
-    batch = as_batch(samples, len(part.tags))
+    return as_batch(samples, len(part.tags)), samples.ndim
+
+
+def sums_of(problem: Problem, batch: Array, tol: float, dtype: DTypeLike | None) -> Array:
+    """Return the (m, batch, c_out) sums of (batch, n, c_in) values."""
     problem.check_channels(len(batch), batch.shape[2])
     if dtype is None:
         dtype = batch.dtype if batch.dtype.char in "fF" else np.float64
     precision, shape = as_precision(dtype), problem.expansion.shape
     request = Request(as_tol(tol), precision, len(batch) * (1 if shape else batch.shape[2]))
     _, sums = checked_sum(problem.expansion, problem.geometry, request, batch.swapaxes(0, 1))
-    sums = problem.finished(sums, precision)
-    if samples.ndim == 3:
-        return np.ascontiguousarray(sums.swapaxes(0, 1))
-    return sums[:, 0] if samples.ndim == 2 or shape else sums[:, 0, 0]
+    return problem.finished(sums, precision)
