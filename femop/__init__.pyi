@@ -1,4 +1,5 @@
 from . import kernels as kernels
+from . import plots as plots
 from .fields import Field as Field
 from .fields import reconstruct as reconstruct
 from .fields import transfer as transfer
@@ -14,9 +15,11 @@ from .meshfiles import read_mesh as read_mesh
 from .meshfiles import sample_mesh as sample_mesh
 from .meshfiles import to_meshio as to_meshio
 from .meshfiles import write_mesh as write_mesh
+from .neural import Affine as Affine
 from .neural import Layer as Layer
 from .neural import NeuralOperator as NeuralOperator
 from .neural import random_operator as random_operator
 from .partitions import Partition as Partition
 from .partitions import partition as partition
+from .studies import Study as Study
 from .studies import refinement_study as refinement_study

@@ -43,7 +43,8 @@ def _rule(family: str, degree: int) -> Rule:
 
 def _simplex_rule(family: str, degree: int) -> Rule:
     kind = cell_type(family)
-    if degree <= _TABULATED[family]:
+    # On a triangle at degree 3, the collapsed rule below has four points and the table six.
+    if degree <= _TABULATED[family] and (family, degree) != ("triangle", 3):
         import basix
 
         shape = basix.CellType.triangle if kind.dim == 2 else basix.CellType.tetrahedron

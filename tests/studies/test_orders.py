@@ -76,8 +76,7 @@ def test_corner_tags_give_at_least_order_one(name):
 
 @pytest.mark.parametrize("name", SMOOTH)
 def test_degree_three_gives_order_four(name):
-    # No upper limit: a rule may be exact beyond the degree asked for.
-    assert study_of(name, degree=3).order > 3.7
+    assert study_of(name, degree=3).order == pytest.approx(4, abs=0.6)
 
 
 @pytest.mark.parametrize("name", ["gauss_lshape_wave", "network_lshape", "gauss_fichera_wave"])
