@@ -21,7 +21,7 @@ _FORMATS = (
     ("exodus", "Exodus", ".e .exo .ex2 .exii .g .gen"),
     ("med", "MED", ".med .rmed"),
     ("abaqus", "Abaqus", ".inp"),
-    ("nastran", "Nastran", ".bdf .nas .fem"),
+    ("nastran", "Nastran", ".bdf .nas .fem .dat"),
     ("medit", "Medit", ".mesh .meshb"),
     ("su2", "SU2", ".su2"),
     ("netgen", "Netgen", ".vol .vol.gz"),

@@ -12,22 +12,26 @@ from meshio.abaqus import _abaqus
 
 from ...mesh import CELL_TYPES, MeshError
 from ..contents import Block, Contents, in_space, joined
+from .frames import axes_from
 from .isolation import private_copy
 from .node_orders import best_fitting, sides_of, standard_or_meshio, type_with
 from .records import Labels, node_labels
 from .streams import companion, parse_numbers, read_text, text_with_includes
 
 _ABAQUS = private_copy(_abaqus, abaqus_to_meshio_type={name: name for name in CELL_TYPES})
-_INCLUDE = re.compile(r"\n\*(?i:include\s*,\s*input\s*=)([^,\n]+).*")
+_INCLUDE = re.compile(r"\n[ \t]*\* *(?i:include\s*,\s*input\s*=)([^,\n]+).*")
 # Element families by dimension; the group is the number of nodes.
 _FAMILIES = (
     (1, r"(?:T[23]D|R2D|RB[23]D|DCC?1D|AC1D)(\d)"),
-    (2, r"(?:CPS|CPEG?|[CM]G?AX|DCC?AX|ACAX|DCC?2D|AC2D|COH2D|COHAX|M3D|R3D|SFM3D|DS|STRI|S)(\d)"),
-    (3, r"(?:[A-Z]*3D|SC|CSS)(\d+)"),
+    (
+        2,
+        r"(?:CPS|CPEG?|[CM]G?AX|DCC?AX|ACAX|DCC?2D|AC2D|COH2D|COHAX|M3D|R3D|SFM3D|F3D|DS|STRI|S)(\d)",
+    ),
+    (3, r"(?:(?:D?CC?|AC|COH|EM?C|FC|Q|QEC)3D|SC|CSS)(\d+)"),
 )
 _BEAMS = r"(?:(?:B|PIPE)[23]|D?SAX|FRAME[23])(\w)"
 _WITHOUT_EXTENT = "MASS|SPRING|DASHPOT|CONN|ROTARYI|DCOUP|GAP|HEATCAP|JOINT|ITS"
-_GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "SYSTEM")
+_GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY")
 _ORDERS = {
     "hexahedron": "01 12 23 30 45 56 67 74 04 15 26 37 01234567 0123 4567 0154 1265 3267 0374"
 }
@@ -85,6 +89,28 @@ def _nodes(card: _Card) -> tuple[np.ndarray, np.ndarray]:
     return table[:, 0].astype(np.int64), table[:, 1:]
 
 
+def _frame(table: str) -> tuple[np.ndarray, np.ndarray]:
+    """Return the origin and axes of *SYSTEM: a point, one on the x axis, one in the xy plane."""
+    numbers = parse_numbers(table.replace(",", " "))
+    origin, on_x, in_plane = np.pad(numbers, (0, 9 - len(numbers))).reshape(3, 3)
+    if len(numbers) <= 3:
+        return origin, np.eye(3)
+    z = np.cross(on_x - origin, in_plane - origin) if len(numbers) > 6 else np.eye(3)[2]
+    return origin, axes_from(z, on_x - origin)
+
+
+def _all_nodes(cards: list[_Card]) -> tuple[np.ndarray, np.ndarray]:
+    labels, points, frame = [np.empty(0, np.int64)], [np.empty((0, 3))], None
+    for card in cards:
+        if card.keyword == "SYSTEM":
+            frame = _frame(card.table)
+        elif card.keyword == "NODE" and card.table.strip():
+            numbers, local = _nodes(card)
+            labels.append(numbers)
+            points.append(local if frame is None else frame[0] + local @ frame[1])
+    return np.concatenate(labels), np.concatenate(points)
+
+
 def _cell_type(element: str, table: str) -> tuple[str, int | None]:
     """Return the type of the rows, and how many of their nodes make the cell."""
     listed = len(re.findall(r"\d+", table.lstrip()[:200].partition("\n")[0])) - 1
@@ -135,10 +161,7 @@ class _Scope:
     def __init__(self, cards: list[_Card], placement: str, first_cell: int) -> None:
         self.cards, self.first_cell = cards, first_cell
         self.sets: dict[str, tuple[str, list[np.ndarray]]] = {}
-        tables = [_nodes(card) for card in cards if card.keyword == "NODE" and card.table.strip()]
-        labels, points = map(
-            np.concatenate, zip((np.empty(0, int), np.empty((0, 3))), *tables, strict=True)
-        )
+        labels, points = _all_nodes(cards)
         node_labels(labels, points)
         rows = dict(zip(labels.tolist(), range(len(labels)), strict=True))
         self.contents = Contents(_placed(points, placement), [])

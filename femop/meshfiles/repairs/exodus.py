@@ -1,8 +1,11 @@
 """Exodus II. meshio reads nodes and blocks; names, side sets and results are added to them."""
 
+import builtins
+import contextlib
 import re
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import netCDF4
@@ -46,12 +49,16 @@ class _AnyName(dict[str, str]):
         return name
 
 
+def _only_geometry(dataset: Any) -> Any:
+    """Hide the rest from meshio, which misplaces results and fails on stray bytes in records."""
+    shown = {k: v for k, v in dataset.variables.items() if re.match(r"coord[xyz]?$|connect", k)}
+    return contextlib.nullcontext(SimpleNamespace(dimensions=dataset.dimensions, variables=shown))
+
+
+# meshio imports netCDF4 inside its reader, so only its import can hand it the open file.
+_IMPORT = {"__import__": lambda *_: SimpleNamespace(Dataset=_only_geometry)}
 _EXODUS = private_copy(
-    _exodus,
-    exodus_to_meshio_type=_AnyName(),
-    # Its results are of the first step, and go to the wrong cells if a block has none.
-    categorize=lambda names: ([], [], []),
-    warn=lambda message: None,
+    _exodus, exodus_to_meshio_type=_AnyName(), __builtins__=vars(builtins) | _IMPORT
 )
 
 
@@ -125,11 +132,13 @@ def read(path: Path) -> Contents:
         _check_length(path, variables, header)
         if not {"coord", "coordx"} & set(variables):
             raise MeshError("it has no coordinates")
-        mesh = _EXODUS.read(path.resolve())
+        mesh = _EXODUS.read(dataset)
         points = np.asarray(mesh.points)
         numbers = [int(key.removeprefix("connect")) for key in variables if key[:7] == "connect"]
         blocks = dict(sorted(zip(numbers, mesh.cells, strict=True)))
-        found = Contents(points, [_block(*block, points) for block in blocks.values()])
+        found = Contents(
+            points, [_block(block.type, block.data, points) for block in blocks.values()]
+        )
         start = 0
         for number, (_, nodes) in blocks.items():
             found.groups.append((_label(variables, "eb", number), start + np.arange(len(nodes))))

@@ -101,8 +101,10 @@ class _Reader:
     def physical_names(self) -> None:
         """meshio keeps one group for each name, though dimensions may share it."""
         for _ in range(int(self.file.readline())):
-            dim, tag, name = _next_line(self.file).split(maxsplit=2)
-            self.names[int(dim), int(tag)] = re.sub('^"|"$', "", name)
+            numbers, _, name = _next_line(self.file).partition('"')
+            *dim, tag = map(int, numbers.split())
+            for own in dim or range(4):  # version 2.0 gives no dimension
+                self.names[own, tag] = name.removesuffix('"')
 
     def partitioned_entities(self) -> None:
         self.counts(1)

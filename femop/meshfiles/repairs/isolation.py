@@ -49,10 +49,10 @@ def private_copy(module: types.ModuleType, **replacements: Any) -> Any:
     """
     copy = types.ModuleType(module.__name__)
     names = vars(copy)
-    for name, value in vars(module).items():
-        if isinstance(value, types.FunctionType) and value.__globals__ is vars(module):
-            value = types.FunctionType(value.__code__, names, name, value.__defaults__)
-        names[name] = value
-    names.update(Mesh=_mesh, CellBlock=_CellBlock, np=_CheckedNumpy(), warn=_refuse)
+    names.update(vars(module), Mesh=_mesh, CellBlock=_CellBlock, np=_CheckedNumpy(), warn=_refuse)
     names.update(replacements)
+    for name, value in vars(module).items():
+        is_own = isinstance(value, types.FunctionType) and value.__globals__ is vars(module)
+        if is_own and name not in replacements:
+            names[name] = types.FunctionType(value.__code__, names, name, value.__defaults__)
     return copy

@@ -47,6 +47,9 @@ def read(path: Path) -> Contents:
         mesh = _MED.read(file.id)
         mesh.cell_data.pop("cell_tags", None)  # misplaced if some cell type has none
         mesh.point_data.pop("point_tags", None)
+        for field, parts in list(mesh.cell_data.items()):
+            if len({part.shape[1:] for part in parts if part is not None}) > 1:
+                del mesh.cell_data[field]  # Gauss points that differ by cell type fit no array
         found = contents_of(mesh)
         names = _group_names(step.get("FAS/ELEME") or file.get(f"FAS/{name}/ELEME", {}))
         start = 0

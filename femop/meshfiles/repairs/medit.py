@@ -27,7 +27,7 @@ _GMSH_CURVED = {
     ("Hexahedra", 21): "hexahedron20",
     ("Hexahedra", 28): "hexahedron27",
 }
-_OTHER_CELLS = re.compile(rf"(?:{_CELLS})[PQ]\d(?:Ordering)?\b|Polygons|Polyhedra")
+_OTHER_CELLS = re.compile(r"EdgesP|(?i:tetra|hexa|penta|prism|pyram|quad|triang|poly)(?!\w*On)\w*")
 
 
 def _on_warning(message: str) -> None:

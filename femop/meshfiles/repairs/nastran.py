@@ -14,11 +14,12 @@ from meshio.nastran._nastran import _convert_to_vtk_ordering, _nastran_string_to
 
 from ...mesh import MeshError
 from ..contents import Contents, numbered_groups
+from .frames import axes_from
 from .node_orders import UPRIGHTS_FIRST, reordered, type_with
 from .records import node_labels
 from .streams import text_with_includes
 
-_INCLUDE = re.compile(r"\n(?i:include)[ \t]+('[^']+'|\S+).*")
+_INCLUDE = re.compile(r"\n[ \t]*(?i:include)[ \t]+('[^']+'|\S+).*")
 # The family of each element, and how many of its fields can hold nodes.
 _ELEMENTS = {
     name: shape
@@ -43,7 +44,7 @@ _OTHER_CELLS = re.compile("C(QUAD|QDX|TRI|TRA|I?HEX|TET|PENT|PYR|WEDGE|PLST|BEND
 def _bulk_data(path: Path) -> str:
     text = re.sub(r"\$.*", "", whole := text_with_includes(path, _INCLUDE)).upper()
     begin = re.search(r"\n *BEGIN +BULK.*", text)
-    text, end, _ = text[begin.end() if begin else 0 :].partition("\nENDDATA")
+    text, *end = re.split(r"\n *ENDDATA", text[begin.end() if begin else 0 :], maxsplit=1)
     # Only a fragment meant for inclusion may lack the end; Gmsh writes the end alone.
     if not end and (begin or "Created by Gmsh" in whole[:100]):
         raise MeshError("it has no ENDDATA: the file is cut short")
@@ -75,7 +76,7 @@ def _cards(text: str) -> Iterator[list[str]]:
         else:
             if card:
                 yield card
-            card = [head.rstrip("* "), *fields]
+            card = [head.rstrip("*_ "), *fields]
     if card:
         yield card
 
@@ -102,10 +103,7 @@ def _in_basic_system(
         )
     anchors = np.reshape(_reals(card[3:12]), (3, 3))
     origin, on_z, in_xz = _in_basic_system(anchors, int(card[2] or 0), systems, depth + 1)
-    z = on_z - origin
-    y = np.cross(z, in_xz - origin)
-    axes = np.array([np.cross(y, z), y, z])
-    return origin + points @ (axes / np.linalg.norm(axes, axis=1, keepdims=True))
+    return origin + points @ axes_from(on_z - origin, in_xz - origin)
 
 
 def _element(card: list[str]) -> tuple[str, list[int]]:
@@ -132,6 +130,8 @@ def read(path: Path) -> Contents:
             systems[int(card[1])] = card
         elif card[0] == "GRDSET":
             default_frame = int(card[2] or 0)
+        elif card[0].startswith("="):
+            raise MeshError("replication cards are not supported: export the deck in full")
         elif _OTHER_CELLS.match(card[0]):
             raise MeshError(f"{card[0]} elements are not supported")
     points = np.array(coordinates).reshape(len(labels), 3)

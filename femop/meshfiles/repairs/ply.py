@@ -46,7 +46,8 @@ def _elements(header: str) -> list[tuple[str, int, list[_Property]]]:
 
 def _spans(record: np.ndarray, properties: list[_Property]) -> tuple[list[slice], list[int]]:
     """Return the bytes of each property in a record, and those that hold the lengths of lists."""
-    spans, counts, start = [], [], 0
+    spans, start = [], 0
+    counts: list[int] = []
     for _, dtype, count_dtype in properties:
         length = 1
         if count_dtype is not None:

@@ -3,6 +3,7 @@
 import lzma
 import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,7 +16,10 @@ from .streams import CUT_SHORT, companion, parse_numbers
 from .vtk_cells import POLYDATA_TYPES, polydata_cells, vtk_contents
 
 _POLYDATA = dict(zip(("Verts", "Lines", "Polys", "Strips"), POLYDATA_TYPES, strict=True))
-_DECOMPRESS = {"vtkZLibDataCompressor": zlib.decompress, "vtkLZMADataCompressor": lzma.decompress}
+_DECOMPRESS: dict[str, Callable[..., bytes]] = {
+    "vtkZLibDataCompressor": zlib.decompress,
+    "vtkLZMADataCompressor": lzma.decompress,
+}
 
 
 class _Arrays(VtuReader):

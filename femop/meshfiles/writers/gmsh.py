@@ -23,6 +23,8 @@ def _write_numbered(file: TextIO, values: np.ndarray) -> None:
 
 
 def _check(mesh: Mesh, fields: list[tuple[str, np.ndarray]]) -> None:
+    if lacking := {name for name, _ in mesh.cells} - set(_meshio_to_gmsh_type):
+        raise ValueError(f"Gmsh has no {', '.join(sorted(lacking))} cells: write .vtu")
     for name in (*mesh.regions, *mesh.boundaries, *(name for name, _ in fields)):
         if not isinstance(name, str) or not name.isprintable() or '"' in name or not name:
             raise ValueError(f"Gmsh cannot hold the name {name!r}: write .vtu or .xdmf")
