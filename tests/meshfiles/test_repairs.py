@@ -1,5 +1,6 @@
 """One test for each repair that the known files do not reach."""
 
+import contextlib
 import gzip
 import struct
 
@@ -238,6 +239,18 @@ def test_plain_triangles_that_meshio_wrote(suffix, tmp_path):
     points = mesh.points if suffix == "su2" else np.pad(mesh.points, ((0, 0), (0, 1)))
     meshio.write_points_cells(tmp_path / f"a.{suffix}", points, {"triangle": mesh.cells[0].data})
     assert read_mesh(tmp_path / f"a.{suffix}").volumes == pytest.approx(mesh.volumes)
+
+
+@pytest.mark.parametrize("suffix", ["meshb", "mesh", "ply", "off", "stl", "su2", "vol", "exo"])
+def test_a_larger_file_cut_anywhere_is_refused_or_read_right(suffix, tmp_path, read):
+    mesh = sample_mesh("lshape")
+    points = mesh.points if suffix == "su2" else np.pad(mesh.points, ((0, 0), (0, 1)))
+    meshio.write_points_cells(tmp_path / f"a.{suffix}", points, {"triangle": mesh.cells[0].data})
+    data = (tmp_path / f"a.{suffix}").read_bytes()
+    anywhere = np.random.default_rng(0).integers(len(data), size=30)
+    for size in {*anywhere, *range(len(data) - 30, len(data))}:
+        with contextlib.suppress(MeshError):
+            assert read(f"cut.{suffix}", data[:size]).volumes == pytest.approx(mesh.volumes)
 
 
 def test_a_cut_inside_the_last_index_is_told_from_a_missing_line_end(read):

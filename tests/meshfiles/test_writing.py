@@ -67,6 +67,7 @@ def test_any_field_and_name_survives(suffix, tmp_path):
         "complex": x[:, 0] + 1j * x[:, 1],
         "single": (1j * x[:, 0, 0]).astype(np.complex64),
         "column": x[:, 0, :1].astype(np.float32),
+        "wide": x.reshape(6, 6),
         "mask": x[:, 0, 0] > 0,
         "large": 2**62 + np.arange(6),
         "gaps": np.array([np.nan, np.inf, 0, 1, 2, 3]),

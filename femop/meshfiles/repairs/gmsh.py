@@ -100,7 +100,7 @@ class _Reader:
 
     def physical_names(self) -> None:
         """meshio keeps one group for each name, though dimensions may share it."""
-        for _ in range(int(self.file.readline())):
+        for _ in range(int(_next_line(self.file))):
             numbers, _, name = _next_line(self.file).partition('"')
             *dim, tag = map(int, numbers.split())
             for own in dim or range(4):  # version 2.0 gives no dimension
@@ -123,7 +123,7 @@ class _Reader:
     def nodes(self) -> None:
         start = self.file.tell()
         if self.version < 4:
-            self.add_nodes(*self.tagged_rows(int(self.file.readline()), 3))
+            self.add_nodes(*self.tagged_rows(int(_next_line(self.file)), 3))
             return _close_section(self.file, "Nodes")
         if self.version == 4.1:
             total = self.counts(4)[1]
@@ -146,7 +146,7 @@ class _Reader:
 
     def parametric_nodes(self) -> None:
         """Version 2.2 follows the coordinates with a dimension, an entity and parameters."""
-        count = int(self.file.readline())
+        count = int(_next_line(self.file))
         check_count(self.file, count)
         table = np.empty((count, 4))
         for row in table:
@@ -182,7 +182,7 @@ class _Reader:
 
     def listed_elements(self) -> None:
         """Version 2.2, where each element carries its own physical tag."""
-        count = int(self.file.readline())
+        count = int(_next_line(self.file))
         start, rest = self.file.tell(), self.file.read()
         end = rest.find(b"$EndElements")
         if end < 0:
@@ -223,9 +223,9 @@ class _Reader:
         _close_section(self.file, section)
 
     def header_list(self) -> list[str]:
-        count = int(self.file.readline())
+        count = int(_next_line(self.file))
         check_count(self.file, count)
-        return [decoded(self.file.readline()).strip() for _ in range(count)]
+        return [_next_line(self.file) for _ in range(count)]
 
     def contents(self) -> Contents:
         if not self.points or not self.cells:

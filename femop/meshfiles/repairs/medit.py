@@ -112,15 +112,13 @@ def read(path: Path) -> Contents:
         keywords = _Keywords(file)
         found = contents_of(_MEDIT.read_ascii_buffer(keywords))
     found = _with_groups(found, keywords.curved)
-    if not keywords.has_end and _has_only_boundary(found):
+    if not keywords.has_end and _has_unused_nodes(found):
         raise MeshError("it has no End keyword, and nodes without cells: the file is cut short")
     return found
 
 
-def _has_only_boundary(found: Contents) -> bool:
-    """Some programs omit End. A file cut between sections lacks it too, and has inner nodes."""
-    if any(cell_type(name).dim == found.points.shape[1] for name, _ in found.cells):
-        return False
+def _has_unused_nodes(found: Contents) -> bool:
+    """Some programs omit End. A file cut between sections lacks it too, and has idle nodes."""
     used = [np.empty(0, int), *(nodes.ravel() for _, nodes in found.cells)]
     return not np.isin(np.arange(len(found.points)), np.concatenate(used)).all()
 

@@ -13,7 +13,7 @@ from ...mesh import CELL_TYPES, CellType, MeshError, cell_type
 from ..contents import Block, Contents, joined
 from .isolation import private_copy
 from .records import runs
-from .streams import CUT_SHORT, Lines, open_bytes, parse_numbers
+from .streams import CUT_SHORT, Lines, decoded, open_bytes, parse_numbers
 
 _SU2 = private_copy(_su2)
 
@@ -33,7 +33,7 @@ class _Zone(Lines):
     def readline(self) -> str:
         if self.at_nodes:
             self.at_nodes = False
-            return super().readline()
+            return decoded(next(filter(bytes.strip, self.file), b""))
         while line := super().readline():
             key, _, value = (part.strip() for part in line.partition("%")[0].partition("="))
             if key == "IZONE" and self.has_nodes:
@@ -61,7 +61,7 @@ class _Zone(Lines):
         return ""
 
     def blocks(self, count: int) -> list[Block]:
-        lines = list(itertools.islice(self.file, count))
+        lines = list(itertools.islice(filter(bytes.strip, self.file), count))
         if len(lines) < count:
             raise MeshError(CUT_SHORT)
         # A row may end with its own number, so mark where each ends.

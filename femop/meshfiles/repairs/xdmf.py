@@ -132,6 +132,7 @@ class _Document:
         for attribute in self.children(grid, "Attribute"):
             if attribute.get("Center", "Node").lower() == centre:
                 values = self.items(attribute)[0]
+                values = values[..., 0] if values.shape[2:] == (1,) else values
                 fits = len(values) == rows or not rows or values.size % rows
                 fields[attribute.attrib["Name"]] = values if fits else values.reshape(rows, -1)
         return fields

@@ -61,7 +61,8 @@ def write(
             for name, values in fields.items():
                 kind = _ATTRIBUTE_TYPES.get(values.shape[1:], "Matrix")
                 field = SubElement(grid, "Attribute", Name=name, AttributeType=kind, Center=centre)
-                _add_item(field, store, values)
+                # VTK takes the last two axes of a matrix for its components.
+                _add_item(field, store, values[..., None] if kind == "Matrix" else values)
         for name, values in flat.notes.items():
             note = SubElement(grid, "Information", Name=name, Value="")
             note.text = "<main/>"  # meshio reads this text as XML
