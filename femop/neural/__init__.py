@@ -1,6 +1,8 @@
 """Neural operators: parameters that hold no mesh, and their realization on a partition."""
 
 from .activations import ACTIVATIONS
+from .averages import cell_averages
+from .calculus import Differentiable, gradients_of, with_derivatives
 from .inputs import Function, Inputs, functions_in, sample_functions
 from .layers import Affine, Layer
 from .operator import NeuralOperator, OutputField, Reconstructor, as_operator
@@ -9,6 +11,7 @@ from .random import random_operator, size_of
 __all__ = [
     "ACTIVATIONS",
     "Affine",
+    "Differentiable",
     "Function",
     "Inputs",
     "Layer",
@@ -16,8 +19,11 @@ __all__ = [
     "OutputField",
     "Reconstructor",
     "as_operator",
+    "cell_averages",
     "functions_in",
+    "gradients_of",
     "random_operator",
     "sample_functions",
     "size_of",
+    "with_derivatives",
 ]

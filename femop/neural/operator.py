@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..fields import Field, reconstruct
 from ..integrals.problem import as_batch, as_precision, as_tol
 from ..kernels import as_kernel
-from ..kernels.snapshot import snapshot
 from ..partitions import Partition
 from ..runtime.arrays import Array, as_points, frozen
 from .binding import Binding, SummingBinding, in_precision
+from .calculus import fixed, gradients_of
+from .gradients import Dual, dual_recursion
 from .inputs import Function, functions_in, sample_functions, stacked
 from .layers import Affine, ChannelError, Layer
 from .recursion import Sites
@@ -76,7 +77,7 @@ class NeuralOperator:
                 f"part must be a Partition, such as partition(mesh), not {type(part).__name__}"
             )
         tol = as_tol(tol)
-        fixed = self._snapshot()
+        own = self._snapshot()
         count = len(part.tags)
         if functions := functions_in(a):
             if reconstruction is not None:
@@ -88,15 +89,15 @@ class NeuralOperator:
             batched = not callable(a) or np.ndim(members[0]) == 3
             at_tags = stacked(members, count, "the input")
             precision = _precision_of(at_tags, dtype)
-            functions = [_fixed(function) for function in functions if fixed.reconstructs]
+            functions = [_fixed(function) for function in functions if own.reconstructs]
         else:
             batched, at_tags = np.ndim(a) == 3, as_batch(a, count, "the samples")
             precision = _precision_of(at_tags, dtype)
-            if fixed.reconstructs:
+            if own.reconstructs:
                 functions = [_field_from(frozen(at_tags), part, reconstruction)]
                 at_tags = sample_functions(functions, part.tags)
         at_tags = frozen(in_precision(at_tags, precision))
-        return OutputField(fixed, functions, at_tags, part, tol, batched)
+        return OutputField(own, functions, at_tags, part, tol, batched)
 
     def channels(self, inputs: Array, tags: Array, queries: Array) -> list[int]:
         """Return the channels of each hidden field that is kept, then those of the output.
@@ -169,7 +170,9 @@ class OutputField(Field):
         self._tags = Sites(part.tags, lambda _: at_tags)
         self._precision = at_tags.real.dtype
         binding = SummingBinding(self._tags, self._precision, part, tol)
-        self._recursion = binding.recursion(operator.lift, operator.layers, operator.projection)
+        parameters = operator.lift, operator.layers, operator.projection
+        self._recursion = binding.recursion(*parameters)
+        self._dual_recursion = dual_recursion(binding, *parameters)
         _, self._rehearse = operator._rehearse(at_tags, part.tags)
         self._hidden: list[Array] | None = None
         self._dim = self._output_dimension(operator)
@@ -182,16 +185,35 @@ class OutputField(Field):
         if not len(points):
             shaped = self._rehearse(self._stand_in(points.shape[1]))
             values = np.empty((len(self._tags.inputs), 0, shaped.shape[2]), shaped.dtype)
+        elif np.array_equal(points, self._tags.points):
+            values = self._recursion.output_at_tags(self._hidden_for(points), self._tags)
         else:
-            if points.shape[1] != self._dim:
-                self._rehearse(points)
-            if self._hidden is None:
-                self._hidden = self._recursion.hidden(self._tags)
-            if np.array_equal(points, self._tags.points):
-                values = self._recursion.output_at_tags(self._hidden, self._tags)
-            else:
-                values = self._recursion.output(self._hidden, Sites(points, self._input_at))
+            values = self._recursion.output(self._hidden_for(points), Sites(points, self._input_at))
         return values if self._batched else values[0]
+
+    def gradient(self, points: ArrayLike) -> Array:
+        """Return the derivatives by the query point: (m, c, d), or (batch, m, c, d) for a batch.
+
+        They are those of the sums on this partition, by the chain rule. Plain functions are
+        traced for it; one that cannot be is refused unless it is a `Differentiable`.
+        """
+        points = frozen(as_points(points, "the query points"))
+        if not len(points):
+            return np.repeat(self(points)[..., None], points.shape[1], axis=-1)
+        dual = self._dual_recursion.output(self._hidden_for(points), Sites(points, self._dual_at))
+        slopes = np.ascontiguousarray(np.moveaxis(dual.slopes, 0, -1))
+        return slopes if self._batched else slopes[0]
+
+    def _hidden_for(self, points: Array) -> list[Array]:
+        if points.shape[1] != self._dim:
+            self._rehearse(points)
+        if self._hidden is None:
+            self._hidden = self._recursion.hidden(self._tags)
+        return self._hidden
+
+    def _dual_at(self, points: Array) -> Dual:
+        slopes = gradients_of(self._functions, points)
+        return Dual(self._input_at(points), in_precision(slopes, self._precision))
 
     def _input_at(self, points: Array) -> Array:
         return in_precision(sample_functions(self._functions, points), self._precision)
@@ -236,7 +258,7 @@ def as_operator(model: Any) -> NeuralOperator:
 
 def _fixed(part: Any) -> Any:
     """Return a copy of a function and what it captures, and anything immutable as it is."""
-    return snapshot(part) if callable(part) and not isinstance(part, Affine | Field) else part
+    return fixed(part) if callable(part) and not isinstance(part, Affine) else part
 
 
 def _precision_of(values: Array, dtype: DTypeLike | None) -> np.dtype:
