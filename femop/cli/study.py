@@ -10,8 +10,10 @@ from ..mesh import Mesh
 from ..neural import random_operator
 from ..partitions import partition
 from ..plots import check_picture_path, plot_study
+from ..runtime.arrays import as_positive
 from ..studies import refinement_study
 from . import options
+from .cluster import Scheduler, connected
 from .files import check_outputs, load_mesh
 from .models import PythonFiles, chosen_model
 from .terminal import working
@@ -21,8 +23,7 @@ _TAG_BUDGET = 60_000
 _MOST_LEVELS = 5
 
 Tags = enum.StrEnum("Tags", ["centroid", "vertex", "corner", "random", "nested"])
-Sampling = enum.StrEnum("Sampling", ["raw", "finite"])
-Norm = enum.StrEnum("Norm", ["sup", "l2"])
+Sampling = enum.StrEnum("Sampling", ["raw", "finite", "averages"])
 
 
 def study(
@@ -52,10 +53,14 @@ def study(
         int | None, typer.Option(min=0, help="Use Gauss tags of this degree.")
     ] = None,
     sampling: Annotated[
-        Sampling, typer.Option(help="Give the operator functions, or only samples at the tags.")
+        Sampling,
+        typer.Option(help="Give the operator functions, samples at the tags, or cell means."),
     ] = Sampling.raw,
     reconstruction: options.Reconstruction = None,
-    norm: Annotated[Norm, typer.Option(help="The norm of the error.")] = Norm.sup,
+    norm: Annotated[str, typer.Option(help="sup, l2, h1, or lP or w1,P for any power P.")] = "sup",
+    error: Annotated[
+        float | None, typer.Option(help="Also print the cells that this error needs.")
+    ] = None,
     at: Annotated[
         str | None, typer.Option(metavar="MESH", help="Measure the output on another domain.")
     ] = None,
@@ -70,6 +75,7 @@ def study(
     json: Annotated[Path | None, typer.Option(help="Write the results as JSON.")] = None,
     csv: Annotated[Path | None, typer.Option(help="Write the table as CSV.")] = None,
     plot: options.PlotPath = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Measure how an operator's error falls as its mesh is refined.
 
@@ -77,8 +83,10 @@ def study(
     """
     if plot:
         check_picture_path(plot)
+    if error is not None:
+        as_positive(error, "--error")
     files = PythonFiles()
-    with working("reading") as announce:
+    with working("reading") as announce, connected(scheduler) as executor:
         given = [load_mesh(name, region) for name in meshes]
         given.sort(key=lambda mesh: -mesh.h)
         operator, title = chosen_model(model, kernel, given[0], files) or (
@@ -101,11 +109,12 @@ def study(
             None if at is None else load_mesh(at),
             exact,
             degree=degree,
-            norm=norm.value,
+            norm=norm,
             tol=tol,
             reconstruction=reconstruction,
             seed=seed,
             progress=announce,
+            executor=executor,
         )
     subject = f"{title} on {Path(meshes[0]).name if len(meshes) == 1 else f'{len(meshes)} meshes'}"
     print(f"Study of {subject}: {result.rule}, {result.sampling} sampling, {result.norm} norm")
@@ -116,6 +125,8 @@ def study(
         result.to_csv(csv)
     if plot:
         plot_study(result, plot, title=subject)
+    if error is not None:
+        print(f"An error of {error:g} needs about {result.cells_for(error):,} cells.")
 
 
 def affordable_levels(mesh: Mesh, tags: int) -> int:

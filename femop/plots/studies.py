@@ -5,6 +5,7 @@ import textwrap
 from typing import TYPE_CHECKING
 
 from ..studies import Study
+from ..studies.norms import norm_named
 from .canvas import LITERAL, PathLike, finished, new_figure
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ def plot_study(study: Study, path: PathLike | None = None, *, title: str = "") -
     axes.set_xticks(study.h, [f"{h:.3g}\n{n:,}" for h, n in zip(study.h, study.cells, strict=True)])
     axes.set_xticks([], minor=True)
     axes.set_xlabel("largest cell diameter h, and number of cells")
-    axes.set_ylabel(f"error in the {'L²' if study.norm == 'l2' else 'sup'} norm")
+    axes.set_ylabel(f"error in the {norm_named(study.norm).label} norm")
     axes.set_title(textwrap.fill(study.conclusion, 80), fontsize="medium", **LITERAL)
     axes.grid(alpha=0.3)
     axes.legend()

@@ -1,21 +1,18 @@
 """Runs one operator on the levels of a study, and on its reference."""
 
 import functools
-import time
+import itertools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..mesh import Mesh
-from ..neural import Function, NeuralOperator, sample_functions, size_of
-from ..partitions import Partition, partition
+from ..neural import Function, sample_functions, size_of
+from ..partitions import partition
 from ..runtime.arrays import Array
 from ..runtime.memory import available_bytes, require_memory
-from .levels import Levels
-from .probes import Gauge
-from .reference import Reference, improving_references, least_tags
+from .reference import Reference, improving_rules, least_tags
+from .runner import Job, Run, Runner, Setup
 from .verdict import stalls
 
 # The peak cost of refining to a cell and keeping it, of a tag in a sum, and the copies of one
@@ -23,6 +20,7 @@ from .verdict import stalls
 _BYTES_PER_CELL = 500
 _BYTES_PER_TAG = 200
 _WORKING_COPIES = 5
+_BYTES_PER_AVERAGE = 3000
 # A reference is good enough when its error is this share of the finest level's.
 _REFERENCE_SHARE = 0.05
 # It may use this many times the tags of the finest level, and always a fixed number: more for
@@ -39,96 +37,63 @@ class Probe(NamedTuple):
     bytes_per_tag: float  # for one input
     output_shape: tuple[int, int, int]
     sums_at_tags: bool
+    width: int  # the most channels that one input has in any field
 
 
-class Run(NamedTuple):
-    """The output at the query points on one level."""
-
-    values: Array
-    tags: int
-    tol: float
-    seconds: float
-
-
-@dataclass(frozen=True)
 class Experiment:
-    """Everything that a study keeps fixed."""
+    """The runs of one study, and the reference that they are measured against."""
 
-    operator: NeuralOperator
-    inputs: Sequence[Function]
-    levels: Levels
-    gauge: Gauge
-    partition_of: Callable[[Mesh], Partition]
-    finite: bool
-    reconstruction: Any
-    dtype: Any
-    announce: Callable[[str], object]
+    def __init__(
+        self, setup: Setup, degree: int, executor: Any, announce: Callable[[str], object]
+    ) -> None:
+        self.setup, self.levels, self.gauge = setup, setup.levels, setup.gauge
+        self.degree, self.probe = degree, _rehearse(setup)
+        self._runner = Runner(setup, self.probe.width, self.probe.bytes_per_tag, executor, announce)
 
-    @functools.cached_property
-    def _probe(self) -> Probe:
-        """Rehearse the operator on the first level, which checks all its shapes."""
-        tags = self.partition_of(self.levels[0]).tags
-        samples = sample_functions(self.inputs, tags)
-        *hidden, channels = self.operator.channels(samples, tags, self.gauge.points)
-        numbers = sum(hidden) + _WORKING_COPIES * max(*hidden, channels)
-        return Probe(
-            tags_per_cell=len(tags) / self.levels.cells(0),
-            bytes_per_tag=_BYTES_PER_TAG + 8 * numbers * len(samples) / len(self.inputs),
-            output_shape=(len(samples), len(self.gauge.points), channels),
-            sums_at_tags=len(hidden) > 1,
-        )
-
-    def check(self, exact: Array | None, degree: int) -> None:
+    def check(self, exact: Array | None) -> None:
         """Raise now for shapes that do not fit and for a study that memory cannot hold."""
-        batch, _, channels = self._probe.output_shape
-        if exact is not None and exact.shape != self._probe.output_shape:
+        batch, _, channels = self.probe.output_shape
+        if exact is not None and exact.shape != self.probe.output_shape:
             raise ValueError(
                 f"the reference gives {exact.shape[2]} channels for {len(exact)} inputs, "
                 f"and the operator {channels} for {batch}"
             )
         cells = self.levels.cells(self.levels.count - 1)
-        tags = cells * self._probe.tags_per_cell
+        tags = cells * self.probe.tags_per_cell
         if exact is None:
-            tags = max(tags, least_tags(self.levels, degree))
+            tags = max(tags, least_tags(self.levels, self.degree))
+        per_cell = _BYTES_PER_CELL + _BYTES_PER_AVERAGE * (self.setup.sampling == "averages")
         require_memory(
-            cells * _BYTES_PER_CELL + tags * self._probe.bytes_per_tag,
+            cells * per_cell + tags * self.probe.bytes_per_tag,
             f"a study of {self.levels.count} levels, up to {cells:.3g} cells,",
             "use fewer levels or a coarser mesh",
         )
 
-    def run(self, level: int, tol: float) -> Run:
-        """Evaluate the operator on one level."""
-        self.announce(f"level {level} of 0-{self.levels.count - 1}")
-        started = time.perf_counter()
-        part = self.partition_of(self.levels[level])
-        values = self._outputs(part, tol, self.dtype, self.finite)
-        return Run(values, len(part.tags), tol, time.perf_counter() - started)
+    def runs(self, tols: Array, reference_follows: bool) -> list[Run]:
+        """Evaluate the operator on every level."""
+        jobs = [Job(level, tol) for level, tol in enumerate(tols.tolist())]
+        finest = self.levels.cells(self.levels.count - 1) * self.probe.tags_per_cell
+        likely = self._reference_jobs(finest, float(tols.min())) if reference_follows else []
+        return self._runner.runs(jobs, likely[:3])
 
-    def _outputs(self, part: Partition, tol: float, dtype: Any, finite: bool) -> Array:
-        """Return the outputs of all inputs, taking as many in one pass as memory easily holds."""
+    def _reference_jobs(self, finest_tags: float, tol: float) -> list[Job]:
+        least = _NETWORK_TAGS if self.probe.sums_at_tags else _SINGLE_SUM_TAGS
+        room = available_bytes() / self.probe.bytes_per_tag
+        budget = min(max(_TAG_FACTOR * finest_tags, least), room)
+        rules = improving_rules(self.levels, self.degree, budget)
+        return [Job(level, tol, degree) for level, degree in rules]
 
-        def one_pass(functions: Sequence[Function]) -> Array:
-            a = sample_functions(functions, part.tags) if finite else functions
-            method = self.reconstruction if finite else None
-            return self.operator(a, part, tol, dtype, reconstruction=method)(self.gauge.points)
+    def reference(self, runs: Sequence[Run], tol: float) -> Reference:
+        """Return the first high-order reference that resolves the finest run, or the last.
 
-        size = len(part.tags) * self._probe.bytes_per_tag
-        step = max(1, int(available_bytes() / 2 / size))
-        starts = range(0, len(self.inputs), step)
-        return np.concatenate([one_pass(self.inputs[i : i + step]) for i in starts])
-
-    def reference(self, runs: Sequence[Run], degree: int, tol: float) -> Reference:
-        """Return the first high-order reference that resolves the finest run, or the last."""
-
-        def solve(part: Partition) -> Array:
-            self.announce(f"reference on {len(part.tags):,} points")
-            return self._outputs(part, tol, np.float64, finite=False)
-
-        least = _NETWORK_TAGS if self._probe.sums_at_tags else _SINGLE_SUM_TAGS
-        room = available_bytes() / self._probe.bytes_per_tag
-        budget = min(max(_TAG_FACTOR * runs[-1].tags, least), room)
+        Its error is estimated as the distance to the rule before, so it tends to be too large.
+        """
         change = self.gauge(runs[-1].values - runs[-2].values)
-        for reference in improving_references(solve, self.gauge, self.levels, degree, budget):
+        for pair in itertools.pairwise(self._reference_jobs(runs[-1].tags, tol)):
+            before, values = (run.values for run in self._runner.runs(pair))
+            cells = len(self.levels[pair[1].level].volumes)
+            description = f"Gauss rule of degree {pair[1].reference_degree} on {cells:,} cells"
+            reference = Reference(values, self.gauge(values - before), description)
             errors = self.errors(runs, reference)
             floor = max(self.rounding(runs), tol) * self.gauge(reference.values)
             if errors[-1] <= floor:
@@ -156,12 +121,30 @@ class Experiment:
 
     def scale(self, reference: Reference, error: float) -> float:
         """Return the size of the output, or of its terms if they cancel to no more than `error`."""
-        size = self.gauge(reference.values)
-        if size > 10 * error or self.operator.reconstructs or len(self.operator.layers) > 1:
+        size, operator = self.gauge(reference.values), self.setup.operator
+        if size > 10 * error or operator.reconstructs or len(operator.layers) > 1:
             return size
-        magnitudes = [functools.partial(_magnitude, function) for function in self.inputs]
-        field = self.operator(magnitudes, partition(self.levels[0]))
-        return max(size, self.gauge(field(self.gauge.points)))
+        magnitudes = [functools.partial(_magnitude, function) for function in self.setup.inputs]
+        return max(
+            size, self.gauge(self.gauge.read(operator(magnitudes, partition(self.levels[0]))))
+        )
+
+
+def _rehearse(setup: Setup) -> Probe:
+    """Rehearse the operator on the first level, which checks all its shapes."""
+    tags = setup.partition_of(setup.levels[0]).tags
+    # Averaged inputs need no value at a tag.
+    points = partition(setup.levels[0], "random").tags if setup.sampling == "averages" else tags
+    samples = sample_functions(setup.inputs, points)
+    *hidden, channels = setup.operator.channels(samples, tags, setup.gauge.points)
+    members, width = len(samples) / len(setup.inputs), max(*hidden, channels)
+    return Probe(
+        tags_per_cell=len(tags) / setup.levels.cells(0),
+        bytes_per_tag=_BYTES_PER_TAG + 8 * (sum(hidden) + _WORKING_COPIES * width) * members,
+        output_shape=(len(samples), len(setup.gauge.points), channels),
+        sums_at_tags=len(hidden) > 1,
+        width=round(width * members),
+    )
 
 
 def _magnitude(function: Function, points: Array) -> Array:

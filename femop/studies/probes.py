@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..fields import Field
 from ..kernels import as_kernel
 from ..mesh import Mesh
 from ..neural import Affine, Function, NeuralOperator, size_of
 from ..partitions import Partition, partition
 from ..runtime.arrays import Array, as_count, as_points, frozen
+from .norms import Norm, norm_named
 
-NORMS = ("sup", "l2")
 _INTERIOR_QUERIES = 768
 _NODE_QUERIES = 256
 
@@ -55,39 +56,61 @@ def input_channels(operator: NeuralOperator, tag_dim: int, query_dim: int) -> in
 
 @dataclass(frozen=True)
 class Gauge:
-    """Query points, and a norm over them: the sup norm, or with weights the L² norm."""
+    """Query points, and a norm over them. A finite power needs weights."""
 
     points: Array
     weights: Array | None
+    norm: Norm
+
+    def read(self, field: Field) -> Array:
+        """Return a batch of fields as the (batch, m, k) numbers that the norm is taken of."""
+        values = field(self.points)
+        return self.joined(values, field.gradient(self.points)) if self.norm.sobolev else values
+
+    @staticmethod
+    def joined(values: Array, gradients: Array) -> Array:
+        """Return (batch, m, c) values followed by their (batch, m, c, d) gradients."""
+        return np.concatenate([values, gradients.reshape(*values.shape[:2], -1)], axis=2)
+
+    def each(self, values: Array) -> Array:
+        """Return the norm of each member of a (batch, m, k) batch; channels are Euclidean."""
+        lengths = np.hypot.reduce(np.abs(values), axis=2, dtype=np.float64)
+        largest = lengths.max(axis=1)
+        if self.weights is None:
+            return largest
+        shares = lengths / np.where(largest > 0, largest, 1)[:, None]
+        return largest * (shares**self.norm.power @ self.weights) ** (1 / self.norm.power)
 
     def __call__(self, values: Array) -> float:
-        """Return the largest norm over a batch of (batch, m, c) values; channels are Euclidean."""
-        largest = float(np.abs(values).max())
-        if not largest:
-            return 0.0
-        squares = np.sum(np.abs(values / largest) ** 2, axis=2, dtype=np.float64)
-        per_input = squares if self.weights is None else squares @ self.weights
-        return largest * float(np.sqrt(per_input.max()))
+        """Return the largest norm in a batch."""
+        return float(self.each(values).max())
 
 
 def gauge_for(at: ArrayLike | Mesh | Partition | None, mesh: Mesh, norm: str, seed: int) -> Gauge:
     """Return the gauge at the user's points, or at seeded points all over `at` or `mesh`."""
-    if norm not in NORMS:
-        raise ValueError(f"norm must be one of {', '.join(NORMS)}, not {norm!r}")
-    if at is None or isinstance(at, Mesh):
-        domain = mesh if at is None else at
-        points, weights = _interior_points(domain, seed)
-        if norm == "l2":
-            return Gauge(frozen(points), weights)
-        return Gauge(frozen(np.concatenate([points, _nodes(domain)])), None)
+    chosen = norm_named(norm)
+    weighted = np.isfinite(chosen.power)
+    domain = mesh if at is None else at.mesh if isinstance(at, Partition) else at
+    if chosen.sobolev and isinstance(domain, Mesh) and domain.dim < domain.points.shape[1]:
+        raise ValueError(
+            f"the {chosen.label} norm needs a domain that fills its space, but this one is "
+            f"{domain.dim}D in {domain.points.shape[1]}D: use sup or l2"
+        )
     if isinstance(at, Partition):
-        return Gauge(at.tags, at.weights if norm == "l2" else None)
-    if norm == "l2":
-        raise ValueError("the L² norm needs weights: give `at` as a Partition or a Mesh, or None")
-    points = as_points(at, "the query points `at`")
+        return Gauge(at.tags, at.weights if weighted else None, chosen)
+    if isinstance(domain, Mesh):
+        points, weights = _interior_points(domain, seed)
+        if not (weighted or chosen.sobolev):  # a reconstruction has no gradient at a node
+            points = np.concatenate([points, _nodes(domain)])
+        return Gauge(frozen(points), weights if weighted else None, chosen)
+    if weighted:
+        raise ValueError(
+            f"the {chosen.label} norm needs weights: give `at` as a Partition or a Mesh, or None"
+        )
+    points = as_points(np.asanyarray(at), "the query points `at`")
     if not len(points):
         raise ValueError("a study needs at least one query point, but `at` is empty")
-    return Gauge(frozen(points), None)
+    return Gauge(frozen(points), None, chosen)
 
 
 def _interior_points(mesh: Mesh, seed: int) -> tuple[Array, Array]:

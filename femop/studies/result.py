@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, as_positive
 from ..runtime.files import written_whole
 
+_FIELDS = ("points", "outputs", "reference_values", "limit")
 _COLUMN_FORMATS = {
     "level": "d",
     "cells": ",d",
@@ -53,6 +54,41 @@ class Study:
     rule: str
     sampling: str
     norm: str
+    dim: int
+    """The dimension of the cells."""
+    limit_error: float
+    """The distance of `limit` from the reference, or NaN without one."""
+    points: Array = dataclasses.field(repr=False)
+    """The (m, d) query points."""
+    outputs: Array = dataclasses.field(repr=False)
+    """The (levels, inputs, m, c) outputs at the query points."""
+    reference_values: Array = dataclasses.field(repr=False)
+    """The (inputs, m, c) values of the reference."""
+    limit: Array | None = dataclasses.field(repr=False)
+    """The (inputs, m, c) outputs extrapolated to h = 0, or None if that does not improve them."""
+
+    def cells_for(self, error: float) -> int:
+        """Return about how many cells give this error, under uniform refinement.
+
+        Between levels this interpolates, and beyond them it follows `order`. It is never fewer
+        than the first level's cells.
+        """
+        error = as_positive(error, "error")
+        # An error counts as reached only where it stays reached.
+        above = np.flatnonzero(self.errors + self.reference_error > error)
+        if not len(above):
+            return int(self.cells[0])
+        level = int(above[-1])
+        excess = (self.errors[level] + self.reference_error) / error
+        if level + 1 < len(self.cells):
+            below = max(self.errors[level + 1] + self.reference_error, 1e-16 * error)
+            share = math.log(excess) / math.log(excess * error / below)
+            growth = (self.cells[level + 1] / self.cells[level]) ** share
+        elif self.verdict == "converges":
+            growth = max(self.errors[level] / error, 1) ** (self.dim / self.order)
+        else:
+            raise ValueError(f"the cells for an error of {error:g} are unknown. {self.conclusion}")
+        return math.ceil(self.cells[level] * growth * (1 - 1e-12))
 
     def rows(self) -> list[dict[str, Any]]:
         """Return level, cells, h, error, order and seconds for each level; None for no order."""
@@ -71,11 +107,20 @@ class Study:
         reference = f"Reference: {self.reference}"
         if self.reference_error:
             reference += f", with an estimated error of {self.reference_error:.1e}"
-        return "\n".join([*table, f"{reference}.", *self.notes, self.conclusion])
+        return "\n".join([*table, f"{reference}.", *self._outlook(), *self.notes, self.conclusion])
+
+    def _outlook(self) -> list[str]:
+        if self.verdict != "converges":
+            return []
+        goal = 10.0 ** (math.floor(math.log10(self.errors[-1])) - 1)
+        lines = [f"An error of {goal:.0e} needs about {self.cells_for(goal):.2g} cells."]
+        if self.limit is not None:
+            lines.insert(0, f"Extrapolated limit: {self.limit_error:.1e} from the reference.")
+        return lines
 
     def to_json(self, path: str | os.PathLike[str]) -> None:
-        """Write every attribute to a JSON file, with null for NaN."""
-        content = {name: _plain(value) for name, value in vars(self).items()}
+        """Write all but the values at the query points to a JSON file, with null for NaN."""
+        content = {name: _plain(value) for name, value in vars(self).items() if name not in _FIELDS}
         with written_whole(path) as draft:
             draft.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n")
 

@@ -56,7 +56,7 @@ def test_the_worst_input_counts():
 
 def test_inputs_run_one_by_one_when_memory_is_short(monkeypatch):
     together = refinement_study(GAUSSIAN, None, SQUARE, 2, reference=third, tol=0)
-    monkeypatch.setattr("femop.studies.experiment.available_bytes", lambda: 1)
+    monkeypatch.setattr("femop.studies.runner.available_bytes", lambda: 1)
     apart = refinement_study(GAUSSIAN, None, SQUARE, 2, reference=third, tol=0)
     assert apart.errors == pytest.approx(together.errors, rel=1e-12)
 
@@ -180,7 +180,7 @@ def test_verdicts(errors, change, floors, verdict, order):
         ({"mesh": [SQUARE, SQUARE.refined()], "levels": 3}, "2 meshes were given"),
         ({"tags": "middle"}, "middle"),
         ({"sampling": "some"}, "sampling must be"),
-        ({"norm": "l3"}, "norm must be"),
+        ({"norm": "l0.5"}, "norm must be"),
         ({"norm": "l2", "at": POINTS}, "needs weights"),
         ({"at": np.empty((0, 2))}, "at least one query"),
         ({"reference": lambda a, p: p}, "reference gives 2 channels"),

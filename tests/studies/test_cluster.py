@@ -1,0 +1,69 @@
+"""Studies on a real cluster of separate processes."""
+
+import json
+import os
+import socket
+
+import numpy as np
+import pytest
+
+import femop
+from femop.cli import main
+
+distributed = pytest.importorskip("distributed")
+
+SQUARE = femop.sample_mesh("square")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
+    with (
+        distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"tol": 0, "tags": "nested"}, {"tags": "vertex", "sampling": "finite"}]
+)
+def test_a_cluster_gives_the_same_study(client, options):
+    G = femop.random_operator(SQUARE, layers=2, channels=2)
+    here, there = (
+        femop.refinement_study(G, None, SQUARE, 3, executor=executor, **options)
+        for executor in (None, client)
+    )
+    np.testing.assert_allclose(there.outputs, here.outputs, atol=1e-13)
+    assert there.errors == pytest.approx(here.errors, rel=1e-7)
+    assert (there.reference, there.conclusion) == (here.reference, here.conclusion)
+
+
+def test_both_workers_get_inputs(client):
+    inputs = [lambda points: float(os.getpid())] * 8
+    study = femop.refinement_study(femop.Layer(None, 1), inputs, SQUARE, tol=0, executor=client)
+    assert set(study.outputs.flat) == set(client.run(os.getpid).values())
+
+
+def test_the_command_sends_a_users_file(client, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.py").write_text("def k(x, y):\n    return x[0] * y[0] ** 2\n")
+    command = ["study", "square", "--model", "model.py:k", "--levels", "2", "--json"]
+    assert main([*command, "here.json"]) == 0
+    assert main([*command, "there.json", "--scheduler", client.scheduler.address]) == 0
+    here, there = (json.loads((tmp_path / f"{n}.json").read_text()) for n in ("here", "there"))
+    assert there["errors"] == pytest.approx(here["errors"], rel=1e-9)
+
+
+def test_a_scheduler_that_does_not_answer(monkeypatch, capsys):
+    monkeypatch.setattr("femop.cli.cluster._PATIENCE", 0.2)
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
+        assert main(["study", "square", "--scheduler", address]) == 1
+    assert "no Dask scheduler answers" in capsys.readouterr().err
+
+
+def test_anything_but_a_client_is_refused():
+    with pytest.raises(TypeError, match="Client"):
+        femop.refinement_study(femop.Layer(None, 1), None, SQUARE, executor="cluster")
