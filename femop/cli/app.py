@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from .apply import apply
+from .audit import audit
 from .info import info
 from .plot import plot
 from .refine import refine
 from .study import study
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
-for command in (study, info, refine, apply, plot):
+for command in (study, audit, info, refine, apply, plot):
     app.command()(command)
 
 
