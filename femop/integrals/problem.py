@@ -7,11 +7,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..kernels import KernelError, KernelLike, as_kernel
+from ..kernels.cores import BlockFunction, PairFunction
+from ..kernels.derivative import GradientKernel
 from ..kernels.diagonal import Diagonal, diagonal_of
+from ..kernels.expansion import Expansion, Term
 from ..partitions import Partition
 from ..runtime.arrays import Array, as_numbers, as_points
 from ..runtime.memory import require_memory
 from ..sums import Geometry
+from .parts import Composition, Correction, Part
+from .strength import exponent_of
 
 _UNDEFINED = (
     "the kernel is NaN at x = y but bounded nearby, like sin(r)/r: give its limit, as in "
@@ -28,6 +33,7 @@ class Problem:
         part: Partition,
         at: ArrayLike | None,
         given: tuple[ArrayLike, ArrayLike] | None = None,
+        cut_cells: bool = False,
     ) -> None:
         if not isinstance(part, Partition):
             raise TypeError(
@@ -39,7 +45,7 @@ class Problem:
         x = y if at is None else as_points(at, "at")
         if x is not y:
             x = y if x.shape == y.shape and np.array_equal(x, y) else x.copy()
-        self.expansion = self.kernel.expansion(x.shape[1], y.shape[1])
+        self.expansion = self._whole = self.kernel.expansion(x.shape[1], y.shape[1])
         self.geometry = Geometry(x, y, part.weights, self._inputs(given, len(x), len(y)))
         self.diagonal = Diagonal.FINITE
         if self.geometry.same_space:
@@ -47,12 +53,58 @@ class Problem:
         if self.diagonal is Diagonal.UNDEFINED and x is y:
             raise KernelError(_UNDEFINED)
         if self.diagonal is Diagonal.UNBOUNDED:
-            if part.mesh is not None:
-                raise KernelError(
-                    "the kernel is infinite at x = y, where a Riemann sum on a mesh is wrong: to "
-                    "drop that term, use femop.Partition(part.tags, part.weights)"
-                )
             self.expansion = self.expansion.without_diagonal
+        self._cut_cells = cut_cells
+
+    def composed(self) -> Composition:
+        """Return the plain sum or, where a mesh allows better, sums and their corrections."""
+        mesh, shape, x = self.part.mesh, self.expansion.shape, self.geometry.targets
+        if self._cut_cells and mesh is None:
+            raise ValueError("cut cells need a mesh: use femop.partition(mesh), not bare points")
+        if self._cut_cells and not any(term.core.radius for term in self.expansion.terms):
+            raise ValueError("cut cells need a kernel with a radius: use femop.Kernel(f, radius)")
+        singular = self._singular_terms() if mesh is not None and len(x) else {}
+        if mesh is None or not len(x) or not (singular or self._cut_cells):
+            return Composition([Part(self.expansion, self.geometry)], [], self.geometry, shape)
+        taken = [term.core for terms in singular.values() for term in terms]
+        others = (term for term in self._whole.terms if _apart(term).core not in taken)
+        regular = Expansion(shape, others)
+        parts, corrections = [Part(regular, self.geometry)] if regular.terms else [], []
+        if self._cut_cells and any(term.core.radius for term in regular.terms):
+            from .cut import cut_correction
+
+            whole = BlockFunction(regular.values, shape, regular.is_complex)
+            matrix = cut_correction(regular, self.part, x)
+            corrections.append(Correction(Term(whole, np.ones(())), matrix))
+        for terms in singular.values():
+            from .singular import singular_parts
+
+            far, near = singular_parts(Expansion(shape, terms), self.part, mesh, x, self._cut_cells)
+            parts.append(far)
+            corrections += near
+        return Composition(parts, corrections, self.geometry, shape)
+
+    def _singular_terms(self) -> dict[float | None, list[Term]]:
+        """Return the terms that need accurate near cells, by radius and without their diagonal."""
+        found: dict[float | None, list[Term]] = {}
+        unbounded, y = self.diagonal is Diagonal.UNBOUNDED, self.part.tags
+        # A derivative is 0 at x = y by convention, which says nothing of its size nearby.
+        hidden = isinstance(self.kernel, GradientKernel) and self.geometry.same_space
+        for term in self._whole.terms if unbounded or hidden else ():
+            if not isinstance(term.core, PairFunction) or not term.left.any():
+                continue
+            alone = Expansion(self._whole.shape, [term])
+            if (unbounded and diagonal_of(alone, y) is not Diagonal.FINITE) or (
+                hidden
+                and exponent_of(alone, y, min(self._cell_size, term.core.radius or np.inf)) > -0.01
+            ):
+                found.setdefault(term.core.radius, []).append(_apart(term))
+        return found
+
+    @functools.cached_property
+    def _cell_size(self) -> float:
+        mesh: Any = self.part.mesh
+        return float(mesh.volumes.max() ** (1 / mesh.dim))
 
     def _inputs(self, given: Any, m: int, n: int) -> tuple[Array, Array] | None:
         if not self.kernel.needs_input:
@@ -102,6 +154,11 @@ class Problem:
                         f"y = {source.tolist()}, so {len(rows)} sums are not finite"
                     )
         raise KernelError(f"the sums are not finite: they overflow {result.dtype}")
+
+
+def _apart(term: Term) -> Term:
+    core = term.core
+    return term._replace(core=core.without_diagonal()) if isinstance(core, PairFunction) else term
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..kernels import KernelLike
 from ..partitions import Partition
 from ..runtime.arrays import Array
-from ..sums import Request, checked_sum
+from ..sums import Request
 from .problem import Problem, as_batch, as_precision, as_tol
 
 
@@ -21,8 +21,12 @@ def integrate(
     dtype: DTypeLike | None = None,
     *,
     given: tuple[ArrayLike, ArrayLike] | None = None,
+    cut_cells: bool = False,
 ) -> Array:
     """Return u(x) = Σⱼ ωⱼ κ(x, ξⱼ) v(ξⱼ), over the tags ξ and weights ω of `part`.
+
+    If κ is infinite at x = y and `part` has a mesh, the cells near each x are integrated
+    accurately instead. On bare points, the term x = y is dropped.
 
     Args:
         kernel: a `Kernel`, or a NumPy function of one pair of points. A scalar kernel acts on
@@ -32,11 +36,13 @@ def integrate(
         tol: the relative 2-norm error allowed against the exact sum, checked on this input.
         dtype: float32 or float64; by default float32 only for float32 values.
         given: for a kernel that reads a neural operator's input, that input at `at` and the tags.
+        cut_cells: integrate accurately the cells that the kernel's radius cuts, where the plain
+            sum takes each tag as in or out.
 
     Returns:
         (m,), (m, c_out) or (batch, m, c_out) sums. A matrix kernel always gives a channel axis.
     """
-    problem = Problem(kernel, part, at, given)
+    problem = Problem(kernel, part, at, given, cut_cells)
     batch, axes = sampled(values, part)
     sums = sums_of(problem, batch, tol, dtype)
     if axes == 3:
@@ -59,5 +65,5 @@ def sums_of(problem: Problem, batch: Array, tol: float, dtype: DTypeLike | None)
         dtype = batch.dtype if batch.dtype.char in "fF" else np.float64
     precision, shape = as_precision(dtype), problem.expansion.shape
     request = Request(as_tol(tol), precision, len(batch) * (1 if shape else batch.shape[2]))
-    _, sums = checked_sum(problem.expansion, problem.geometry, request, batch.swapaxes(0, 1))
+    _, sums = problem.composed().checked(request, batch.swapaxes(0, 1))
     return problem.finished(sums, precision)

@@ -1,0 +1,157 @@
+"""An integral operator as plain sums and sparse corrections, joined into one assembly."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..kernels.expansion import Expansion, Term
+from ..runtime.arrays import Array
+from ..sums import Assembly, Geometry, Request, assemble, checked_sum
+from ..sums.assembly import Stage, narrowest
+from ..sums.checking import sampled_error
+from ..sums.interface import Sum
+
+_ATTEMPTS = 4
+
+
+class Part(NamedTuple):
+    """A kernel between points of its own, reached through two sparse matrices.
+
+    `charges` maps samples to weighted values at the sources, and `means` maps the sums at the
+    targets to the queries. Without them this is the plain Riemann sum.
+    """
+
+    kernel: Expansion
+    geometry: Geometry
+    means: Any = None
+    charges: Any = None
+
+
+class Correction(NamedTuple):
+    """A sparse matrix, weights included, that stands in a term for its core.
+
+    Its rows belong to the queries `order`, or else to all in turn.
+    """
+
+    term: Term
+    matrix: Any
+    order: Array | None = None
+
+
+class _Between(Sum):
+    """A sum between two sparse maps of points."""
+
+    weighted = False
+
+    def __init__(self, after: Any, inner: Sum, before: Any) -> None:
+        self.after, self.inner, self.before = after, inner, before
+        self.name, self.exact = inner.name, inner.exact
+
+    def apply(self, charges: Array) -> Array:
+        return self.after @ self.inner.apply(self.before @ charges)
+
+    def cost(self, channels: int) -> float:
+        return self.inner.cost(channels)
+
+    def _transpose(self) -> Sum:
+        return _Between(self.before.T, self.inner.transposed, self.after.T)
+
+
+class _Stored(Sum):
+    name, weighted = "near field", False
+
+    def __init__(self, matrix: Any, shape: Any, rows: Array | None, columns: Array | None) -> None:
+        self.matrix, self.shape, self.rows, self.columns = matrix, shape, rows, columns
+
+    def apply(self, charges: Array) -> Array:
+        c_out, c_in = self.shape
+        if self.columns is not None:
+            charges = charges.take(self.columns, axis=0)
+        batch = charges.shape[1] // c_in
+        sums = self.matrix @ charges.reshape(-1, batch, c_in).swapaxes(1, 2).reshape(-1, batch)
+        sums = sums.reshape(-1, c_out, batch).swapaxes(1, 2).reshape(-1, batch * c_out)
+        if self.rows is not None:
+            sums[self.rows] = sums.copy()
+        return sums
+
+    def cost(self, channels: int) -> float:
+        return self.matrix.nnz * channels * 1e-9
+
+    def _transpose(self) -> Sum:
+        return _Stored(self.matrix.T, self.shape[::-1], self.columns, self.rows)
+
+
+class Composition(NamedTuple):
+    """The sum of parts and corrections, from the sources of `geometry` to its targets."""
+
+    parts: Sequence[Part]
+    corrections: Sequence[Correction]
+    geometry: Geometry
+    shape: tuple[int, ...]
+
+    def assemble(self, request: Request) -> Assembly:
+        """Plan every part, aiming at `request.tol` without checking it."""
+        return self._joined([_planned(part, request) for part in self.parts], self.corrections)
+
+    def checked(self, request: Request, values: Array) -> tuple[Assembly, Array]:
+        """Return an assembly that meets `request.tol` on (n, batch, c) values, and its result."""
+        if len(self.parts) == 1 and not self.corrections:
+            return checked_sum(self.parts[0].kernel, self.geometry, request, values)
+        tol, near = request.tol, self._joined([], self.corrections).apply(values)
+        inputs = [_mapped(part.charges, values) for part in self.parts]
+        for attempt in range(_ATTEMPTS + 1):
+            if attempt == _ATTEMPTS or not request.tol > 2e-14:
+                request = request._replace(tol=0.0)
+            plans = [_planned(part, request) for part in self.parts]
+            result, errors = near, np.zeros(values.shape[1])
+            for part, plan, given in zip(self.parts, plans, inputs, strict=True):
+                if part.charges is not None:  # the plan applies the weights once more
+                    given = given / _divisors(part)
+                sums = plan.apply(given)
+                result = result + _mapped(part.means, sums)
+                if not plan.exact:
+                    error = sampled_error(part.kernel, part.geometry, plan, given, sums)
+                    errors += error * _norms(sums)
+            # Terms that a correction cancels may be huge, so only the result sets the scale.
+            with np.errstate(all="ignore"):
+                error = float(np.where(errors == 0, 0, errors / _norms(result)).max())
+            if error <= tol / 2 or not request.tol:
+                break
+            request = request._replace(tol=request.tol * max(0.2 * tol / error, 1e-4))
+        return self._joined(plans, self.corrections), result
+
+    def _joined(self, plans: list[Assembly], corrections: Sequence[Correction]) -> Assembly:
+        stages = [
+            stage
+            if part.charges is None
+            else stage._replace(method=_Between(part.means, stage.method, part.charges))
+            for part, plan in zip(self.parts, plans, strict=False)
+            for stage in plan.stages
+        ]
+        for term, matrix, order in corrections:
+            method = _Stored(matrix, term.core.shape or (1, 1), order, None)
+            stages.append(Stage(method, *narrowest(term)))
+        sizes = len(self.geometry.targets), len(self.geometry.sources)
+        return Assembly(stages, self.geometry.weights, sizes, self.shape)
+
+
+def _planned(part: Part, request: Request) -> Assembly:
+    if part.charges is not None:  # single precision would not survive the cancellation
+        request = request._replace(precision=np.float64)
+    return assemble(part.kernel, part.geometry, request)
+
+
+def _divisors(part: Part) -> Array:
+    weights = part.geometry.weights
+    return np.where(weights > 0, weights, 1)[:, None, None]
+
+
+def _mapped(matrix: Any, values: Array) -> Array:
+    if matrix is None:
+        return values
+    return (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
+
+
+def _norms(sums: Array) -> Array:
+    return np.sqrt(np.sum(np.abs(sums) ** 2, axis=(0, 2)))
