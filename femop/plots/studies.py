@@ -4,15 +4,15 @@ import math
 import textwrap
 from typing import TYPE_CHECKING
 
-from ..studies import Study
-from ..studies.norms import norm_named
 from .canvas import LITERAL, PathLike, finished, new_figure
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from ..studies import Study
 
-def plot_study(study: Study, path: PathLike | None = None, *, title: str = "") -> "Figure":
+
+def plot_study(study: "Study", path: PathLike | None = None, *, title: str = "") -> "Figure":
     """Draw error against h, with reference slopes, and save it if there is a `path`."""
     figure = new_figure(path)
     axes = figure.add_subplot(xscale="log", yscale="log")
@@ -32,7 +32,7 @@ def plot_study(study: Study, path: PathLike | None = None, *, title: str = "") -
     axes.set_xticks(study.h, [f"{h:.3g}\n{n:,}" for h, n in zip(study.h, study.cells, strict=True)])
     axes.set_xticks([], minor=True)
     axes.set_xlabel("largest cell diameter h, and number of cells")
-    axes.set_ylabel(f"error in the {norm_named(study.norm).label} norm")
+    axes.set_ylabel(f"error in the {study.norm_label} norm")
     axes.set_title(textwrap.fill(study.conclusion, 80), fontsize="medium", **LITERAL)
     axes.grid(alpha=0.3)
     axes.legend()

@@ -162,9 +162,10 @@ class _Exact(NamedTuple):
 
 
 def _exact(reference: Any, inputs: Sequence[Function], gauge: Gauge) -> _Exact:
+    pair: list[Any] = functions_in(reference)
     solutions: list[Function] = []
     for a in inputs:
-        given = [functools.partial(each, a) for each in functions_in(reference)]
+        given = [functools.partial(each, a) for each in pair]
         solutions.append(Differentiable(*given) if len(given) > 1 else given[0])
     values = sample_functions(solutions, gauge.points, "the reference")
     if not gauge.norm.sobolev:

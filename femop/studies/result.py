@@ -11,6 +11,7 @@ import numpy as np
 
 from ..runtime.arrays import Array, as_positive
 from ..runtime.files import written_whole
+from .norms import norm_named
 
 _FIELDS = ("points", "outputs", "reference_values", "limit")
 _COLUMN_FORMATS = {
@@ -66,6 +67,11 @@ class Study:
     """The (inputs, m, c) values of the reference."""
     limit: Array | None = dataclasses.field(repr=False)
     """The (inputs, m, c) outputs extrapolated to h = 0, or None if that does not improve them."""
+
+    @property
+    def norm_label(self) -> str:
+        """The norm's name as it is printed."""
+        return norm_named(self.norm).label
 
     def cells_for(self, error: float) -> int:
         """Return about how many cells give this error, under uniform refinement.
