@@ -7,7 +7,7 @@ from .geometry import find_reference, for_ranges, is_undistorted, map_reference
 from .inputs import drop_zero_axes
 from .mesh import Mesh
 from .quadrature import reference_rule
-from .rows import least_per_owner
+from .rows import find_cells, least_per_owner
 from .splits import split_cells
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "MeshError",
     "cell_type",
     "drop_zero_axes",
+    "find_cells",
     "find_reference",
     "for_ranges",
     "is_undistorted",

@@ -11,8 +11,7 @@ from meshio._common import num_nodes_per_cell
 from meshio.xdmf import common
 from meshio.xdmf.main import XdmfReader
 
-from ...mesh import MeshError
-from ...mesh.rows import find_cells
+from ...mesh import MeshError, find_cells
 from ..contents import Block, Contents, groups_by_tag, joined, stacked_fields
 from ..flat_fields import NOTE_PREFIX
 from .records import face_type, runs
