@@ -15,6 +15,8 @@ from .errors import KernelError
 from .factored import FourierKernel as fourier
 from .factored import LowRankKernel as low_rank
 from .kernel import Kernel, KernelLike, as_kernel
+from .mlp_kernel import MLPKernel as mlp
+from .mlp_kernel import random_mlp
 
 __all__ = [
     "CATALOGUE",
@@ -29,7 +31,9 @@ __all__ = [
     "laplace",
     "low_rank",
     "matern",
+    "mlp",
     "power_law",
+    "random_mlp",
     "wendland",
     "yukawa",
 ]
