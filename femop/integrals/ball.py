@@ -17,7 +17,6 @@ from ..runtime.arrays import Array
 
 SIMPLICES = {1: "line", 2: "triangle", 3: "tetra"}
 _LONGEST_EDGE = {1: 0.25, 2: 0.25, 3: 0.5}  # of a piece, in radii
-_SHORTEST_EDGE = 2.0**-10  # of a piece at a singularity
 _GENERIC_DIRECTION = np.sqrt([2.0, 3.0, 5.0])
 
 
@@ -29,13 +28,10 @@ class Patches(NamedTuple):
     weights: Array
 
 
-def ball_rules(simplices: Array, degree: int, singular: bool = False) -> Iterator[Patches]:
-    """Yield rules that together cover the (n, d + 1, d) `simplices` within the unit ball.
-
-    With `singular`, the points crowd toward the centre.
-    """
+def ball_rules(simplices: Array, degree: int) -> Iterator[Patches]:
+    """Yield rules that together cover the (n, d + 1, d) `simplices` within the unit ball."""
     dim = simplices.shape[2]
-    pieces, owners = _bisected(simplices, singular)
+    pieces, owners = _bisected(simplices)
     outside = _squares(pieces) > 1
     order = np.argsort(outside, axis=1, kind="stable")
     pieces = np.take_along_axis(pieces, order[:, :, None], axis=1)
@@ -72,7 +68,7 @@ def _determinants(rows: Array) -> Array:
     return rows[:, 0, 0]
 
 
-def _bisected(pieces: Array, singular: bool) -> tuple[Array, Array]:
+def _bisected(pieces: Array) -> tuple[Array, Array]:
     """Halve longest edges until all are short, and return the pieces with their simplices."""
     dim = pieces.shape[2]
     starts, ends = np.triu_indices(dim + 1, 1)
@@ -84,10 +80,7 @@ def _bisected(pieces: Array, singular: bool) -> tuple[Array, Array]:
         lengths = _squares(pieces[:, starts] - pieces[:, ends])
         # Neighbours must break ties alike, to split their common face in the same way.
         lengths *= 1 + 1e-7 * np.tanh(middles @ _GENERIC_DIRECTION[:dim])
-        limit = np.full(len(pieces), _LONGEST_EDGE[dim] ** 2)
-        if singular:
-            limit = np.clip(_squares(pieces.mean(axis=1)), _SHORTEST_EDGE**2, limit)
-        long = lengths.max(axis=1) > limit
+        long = lengths.max(axis=1) > _LONGEST_EDGE[dim] ** 2
         done.append((pieces[~long], owners[~long]))
         if not long.any():
             break

@@ -20,19 +20,14 @@ _PAIRS_SEARCHED = 1 << 16
 _PAIRS_INTEGRATED = 1 << 11
 
 
-def cut_correction(
-    kernel: Expansion, part: Partition, at: Array, singular: bool = False
-) -> sparse.csr_array:
+def cut_correction(kernel: Expansion, part: Partition, at: Array) -> sparse.csr_array:
     """Return the matrix to add to ωⱼ κ(xᵢ, ξⱼ), so that cut cells are integrated accurately.
 
     Call it as `cut_correction(problem.expansion, part, problem.geometry.targets)`. The result is
     (m, n), or (m·c_out, n·c_in) with each point's channels together, and multiplies the values at
-    the tags; the weights are in it. In each cell that `is_cut`, it takes back the tags' terms and
+    the tags; the weights are in it. In each cell that is cut, it takes back the tags' terms and
     integrates the kernel over the part within the radius, times the polynomial that fits that
-    cell's values. Terms of the kernel that have no radius are left alone.
-
-    For a kernel that is infinite at x = y, pass its `without_diagonal` and `singular=True`. Cut
-    cells are then complete, so any other correction must skip them.
+    cell's values. The kernel must be bounded, and its terms without a radius are left alone.
     """
     if part.mesh is None:
         raise ValueError("cut cells need a mesh: use femop.partition(mesh), not bare points")
@@ -44,11 +39,11 @@ def cut_correction(
     total = sparse.csr_array((len(at) * c_out, len(part.tags) * c_in))
     for radius in radii:
         terms = Expansion(kernel.shape, (t for t in kernel.terms if t.core.radius == radius))
-        total += _one_radius(terms, radius, cells, at, singular)
+        total += _one_radius(terms, radius, cells, at)
     return total
 
 
-def is_cut(mesh: Mesh, points: Array, cells: Array, radius: float) -> Array:
+def _is_cut(mesh: Mesh, points: Array, cells: Array, radius: float) -> Array:
     """Return which of the (p,) `cells` count as cut by the spheres around their (p, d) `points`."""
     nodes = simplex_nodes(mesh, "cut cells")[cells]
     corners = (mesh.points[nodes] - points[:, None]) / radius
@@ -72,16 +67,14 @@ class _Cells:
         self.fit = np.linalg.pinv(values.T * np.sqrt(weights)[:, None]) * np.sqrt(weights)
 
 
-def _one_radius(
-    kernel: Expansion, radius: float, cells: _Cells, at: Array, singular: bool
-) -> sparse.csr_array:
+def _one_radius(kernel: Expansion, radius: float, cells: _Cells, at: Array) -> sparse.csr_array:
     c_out, c_in = kernel.shape or (1, 1)
     jobs = list(_cut_pairs(cells.mesh, at, radius, 60 * cells.tags.shape[1] * c_out * c_in))
     found: list[tuple[Array, Array, Array]] = [(np.empty(0), np.empty(0, int), np.empty(0, int))]
 
     def work(job: tuple[Array, Array]) -> tuple[Array, Array, Array]:
         queries, chosen = job
-        values = _corrections(kernel, radius, cells, at[queries], chosen, singular)
+        values = _corrections(kernel, radius, cells, at[queries], chosen)
         pair, tag, row, column = index = np.nonzero(values)
         return (
             values[index],
@@ -114,23 +107,21 @@ def _cut_pairs(mesh: Mesh, at: Array, radius: float, size: int) -> Iterator[tupl
         lists = tree.query_ball_point(mesh.centroids[cells], reach[cells], return_sorted=False)
         queries = np.fromiter(itertools.chain.from_iterable(lists), int)
         cells = np.repeat(cells, counts[cells])
-        cut = is_cut(mesh, at[queries], cells, radius)
+        cut = _is_cut(mesh, at[queries], cells, radius)
         queries, cells = queries[cut], cells[cut]
         pieces = np.clip(2 * mesh.diameters[cells] / radius, 1, 4) ** mesh.dim
         yield from ((queries[job], cells[job]) for job in batches(pieces, _PAIRS_INTEGRATED))
 
 
-def _corrections(
-    kernel: Expansion, radius: float, cells: _Cells, x: Array, chosen: Array, singular: bool
-) -> Array:
+def _corrections(kernel: Expansion, radius: float, cells: _Cells, x: Array, chosen: Array) -> Array:
     """Return the (p, tags, c_out, c_in) corrections for the points x and their cells."""
     mesh, tags = cells.mesh, cells.tags[chosen]
     corners = (mesh.points[cells.nodes[chosen]] - x[:, None]) / radius
     inverses = np.linalg.inv(corners[:, 1:] - corners[:, :1])
     plain = paired_values(kernel, x, cells.part.tags[tags]).reshape(*tags.shape, -1)
     moments = np.zeros((len(x), len(cells.fit), plain.shape[2]), plain.dtype)
-    degree = max(2 * cells.degree, 4 if singular else 2)
-    for owners, points, weights in ball_rules(corners, degree, singular):
+    degree = max(2 * cells.degree, 2)
+    for owners, points, weights in ball_rules(corners, degree):
         values = paired_values(kernel, x[owners], x[owners, None] + radius * points)
         local = np.moveaxis((points - corners[owners, :1]) @ inverses[owners], 2, 0)
         shapes = monomials(np.concatenate([1 - local.sum(axis=0)[None], local]), cells.degree)

@@ -4,14 +4,10 @@ from oracles import PROBLEMS, function_of, kernel_of
 from shapes import box
 
 import femop
-from femop.integrals.cut import cut_correction
 
 
 def cut_sum(kernel, function, part, at):
-    at, dim = np.array(at, float), part.tags.shape[1]
-    plain = femop.integrate(kernel, function, part, at=at)
-    correction = cut_correction(kernel.expansion(dim, dim), part, at)
-    return plain + (correction @ function(part.tags).ravel()).reshape(plain.shape)
+    return femop.integrate(kernel, function, part, at=at, cut_cells=True)
 
 
 def ones(points):
@@ -60,13 +56,6 @@ def test_matrix_and_block_kernels_and_two_radii():
     kernel = matrix * (block + femop.Kernel(lambda x, y: 1.0, radius=0.3))
     sums = cut_sum(kernel, lambda p: np.outer(ones(p), [1, 2, 3]), part, [[0.4, 0.5]])
     np.testing.assert_allclose(sums[0], 0.1 * np.pi * matrix @ [1, 2, 3], rtol=1e-6)
-
-
-def test_a_singularity_in_a_cut_cell():
-    kernel = femop.Kernel(lambda x, y: 1 / np.linalg.norm(x - y), radius=0.05)
-    expansion, at = kernel.expansion(2, 2).without_diagonal, np.array([[0.5, 0.5], [0.3, 0.31]])
-    correction = cut_correction(expansion, femop.partition(box("triangle", 2)), at, singular=True)
-    np.testing.assert_allclose(correction.sum(axis=1), 0.1 * np.pi, rtol=2e-4)
 
 
 def test_what_cannot_be_cut_is_refused():
