@@ -32,5 +32,5 @@ def stacked(members: Sequence[Any], count: int, name: str) -> Array:
 
 def functions_in(inputs: Any) -> list[Function]:
     """Return the functions that `inputs` consists of, or none if it is something else."""
-    items = inputs if isinstance(inputs, list | tuple) else [inputs]
+    items = inputs if isinstance(inputs, list | tuple) and not callable(inputs) else [inputs]
     return list(items) if all(map(callable, items)) else []

@@ -16,6 +16,8 @@ from ..studies import Study, refinement_study
 from ..studies.probes import gauge_for
 from .construction import Truth, as_inputs
 
+_INPUTS_PER_PASS = 8
+
 
 class Entry(NamedTuple):
     """A `status` of "measured", "bounded" (from above) or "unknown", and its value or None."""
@@ -116,7 +118,7 @@ def ledger(
         return sample_functions(solutions, gauge.points, "the true output")
 
     def realized(model: NeuralOperator, functions: Sequence[Function]) -> Array:
-        samples = (sample_functions([a], part.tags) for a in functions)
+        samples = (sample_functions(some, part.tags) for some in _groups(functions))
         fields = (model(each, part, reconstruction=reconstruction) for each in samples)
         return np.concatenate([field(gauge.points) for field in fields])
 
@@ -140,7 +142,7 @@ def ledger(
     studies = [study(model) for model in models]
     misses = np.array([distances(each.reference_values, true) for each in studies])
     mesh_errors = distances(output, studies[0].reference_values)
-    unsampled = np.concatenate([models[0]([a], part)(gauge.points) for a in tests])
+    unsampled = np.concatenate([models[0](some, part)(gauge.points) for some in _groups(tests)])
 
     finite = rivals is not None
     status = "measured" if finite else "bounded"
@@ -159,6 +161,11 @@ def ledger(
         Inequality(actual, mesh_errors, frozen(misses[0])),
         studies[0].reference_error,
     )
+
+
+def _groups(functions: Sequence[Function]) -> list[Sequence[Function]]:
+    starts = range(0, len(functions), _INPUTS_PER_PASS)
+    return [functions[start : start + _INPUTS_PER_PASS] for start in starts]
 
 
 def _measured(errors: Array, meaning: str) -> Term:

@@ -1,5 +1,7 @@
 """Gradients of outputs, derivative channels and cell averages."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
@@ -113,3 +115,14 @@ def test_cell_averages_keep_the_integral():
     means = cell_averages(lambda p: p[:, 0] ** 4, SQUARE)
     assert means @ SQUARE.volumes == pytest.approx(1 / 5, rel=1e-13)
     np.testing.assert_allclose(cell_averages([lambda p: p] * 2, SQUARE), [SQUARE.centroids] * 2)
+
+
+def test_a_callable_tuple_is_one_function():
+    class Plane(NamedTuple):
+        slope: float
+
+        def __call__(self, points):
+            return self.slope * points[:, 0]
+
+    field = femop.NeuralOperator([femop.Layer(None, 1)])(Plane(2.0), PART)
+    assert field.gradient([[0.3, 0.4]]).tolist() == [[[2.0, 0.0]]]
