@@ -84,33 +84,39 @@ class FunctionSubject:
             tracemalloc.stop()
 
     def _run(self, function: Function, part: Partition) -> Array:
-        values = _samples(function, part.tags)
-        arguments = [np.array(each) for each in (part.tags, part.weights, values, self._queries)]
-        shapes = "tags {}, weights {}, values {} and queries {}".format(*map(np.shape, arguments))
-        try:
-            with np.errstate(all="ignore"):  # coarse levels leave neighbourhoods empty
-                output = _as_array(self._model(*arguments))
-        except Exception as error:
-            error.add_note(f"The model was called with NumPy arrays: {shapes}.")
-            raise
-        count = len(self._queries)
+        values, count = _samples(function, part.tags), len(self._queries)
+        output = self._call(part, values, self._queries)
         shaped = np.full(count, output) if not output.ndim else output
         if shaped.ndim == 3 and len(shaped) == 1:
             shaped = shaped[0]
         channels = shaped.size // count
-        if (
-            shaped.shape not in ((count,), (count, channels))
-            or channels != (self._channels or channels)
-            or not channels
-            or channels == count > 1
-        ):
+        if self._channels is None:
+            self._channels = channels
+            if channels == count > 1:  # true channels stay when a query goes
+                self._channels = self._call(part, values, self._queries[1:]).shape[-1]
+        if shaped.shape not in ((count,), (count, channels)) or not 0 < channels == self._channels:
             raise ValueError(
-                f"the model must return shape ({count},) or ({count}, c), with the same c on every "
-                f"mesh, but gave {output.shape} for {shapes}. Check that no (n,) array is "
-                "broadcast against an (n, 1) one"
+                f"the model must return shape ({count},) or ({count}, c), with the same c in every "
+                f"call, but gave {output.shape} for {_shapes(part, values, self._queries)}. "
+                "Check that no (n,) array is broadcast against an (n, 1) one"
             )
-        self._channels = channels
         return shaped.reshape(count, channels)
+
+    def _call(self, part: Partition, values: Array, queries: Array) -> Array:
+        arguments = map(np.array, (part.tags, part.weights, values, queries))
+        try:
+            with np.errstate(all="ignore"):  # coarse levels leave neighbourhoods empty
+                return _as_array(self._model(*arguments))
+        except Exception as error:
+            error.add_note(f"The model was given NumPy arrays: {_shapes(part, values, queries)}.")
+            raise
+
+
+def _shapes(part: Partition, values: Array, queries: Array) -> str:
+    return (
+        f"tags {part.tags.shape}, weights {part.weights.shape}, values {values.shape} "
+        f"and queries {queries.shape}"
+    )
 
 
 def _samples(function: Function, tags: Array) -> Array:

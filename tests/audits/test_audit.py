@@ -104,6 +104,7 @@ def test_own_inputs_queries_and_channels():
         return gauss(tags, queries[:, :2]) @ (weights[:, None] * values)
 
     assert audit(model, LSHAPE, np.cos, at=lifted(LSHAPE), **SMALL)
+    assert audit(model, LSHAPE, np.cos, at=[[-0.5, 0.1], [-0.2, 0.6]], **SMALL).gap < 1e-3
     assert audit(integral, LSHAPE, lambda _: 1.0, at=LSHAPE.points, **SMALL)
 
 
