@@ -129,10 +129,8 @@ class Entries:
 
 
 def _maps(part: Part) -> tuple[Any, Any]:
-    if part.charges is not None:
-        return part.means, part.charges
     identity = sparse.eye_array(len(part.geometry.targets), format="csr")
-    return identity, sparse.diags_array(part.geometry.weights, format="csr")
+    return identity if part.means is None else part.means, part.charges
 
 
 def _expanded(matrix: Any, rows: Array) -> tuple[Array, Array, Array]:

@@ -5,7 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from ..kernels import KernelError, KernelLike, as_kernel
+from ..kernels import (
+    KernelError,
+    KernelLike,
+    as_kernel,
+    mlp_derivative,  # noqa: F401  (registers its rule)
+)
 from ..kernels.derivative import GradientKernel
 from ..partitions import Partition
 from ..runtime.arrays import Array

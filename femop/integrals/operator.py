@@ -1,6 +1,7 @@
 """The Riemann sum as a SciPy linear operator."""
 
 import functools
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -22,7 +23,8 @@ class IntegralOperator(Explicit):
 
     Its shape is (m, n), or (m·c_out, n·c_in) for a matrix kernel, with each point's channels
     together. With `tol` above 0 it is a fixed approximation, whose relative 2-norm error is
-    checked on seeded random vectors. The arguments are those of `integrate`.
+    checked on seeded random vectors. The arguments are those of `integrate`. With an `executor`,
+    a `dask.distributed.Client`, blocks of rows are set up and summed on its workers.
 
     `.T`, `.H` and `l2_adjoint()` share the set-up. Adding a sparse matrix gives a LinearOperator,
     and multiplying by one gives an array.
@@ -37,6 +39,7 @@ class IntegralOperator(Explicit):
         dtype: DTypeLike = np.float64,
         *,
         cut_cells: bool = False,
+        executor: Any = None,
     ) -> None:
         self._problem = problem = Problem(kernel, part, at, cut_cells=cut_cells)
         self._precision = as_precision(dtype)
@@ -45,7 +48,12 @@ class IntegralOperator(Explicit):
         m, n = len(geometry.targets), len(geometry.sources)
         request = Request(as_tol(tol), self._precision, products=_EXPECTED_PRODUCTS)
         self._composition = problem.composed()
-        if request.tol:
+        self._assembly: Any
+        if executor is not None:
+            from .remote import RemoteAssembly
+
+            self._assembly = RemoteAssembly(executor, self._composition, request, _probes(n, c_in))
+        elif request.tol:
             self._assembly, _ = self._composition.checked(request, _probes(n, c_in))
         else:
             self._assembly = self._composition.assemble(request)

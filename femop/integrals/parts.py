@@ -18,14 +18,32 @@ _ATTEMPTS = 4
 class Part(NamedTuple):
     """A kernel between points of its own, reached through two sparse matrices.
 
-    `charges` maps samples to weighted values at the sources, and `means` maps the sums at the
+    `samples` maps values at the tags to values at the sources, and `means` maps the sums at the
     targets to the queries. Without them this is the plain Riemann sum.
     """
 
     kernel: Expansion
     geometry: Geometry
     means: Any = None
-    charges: Any = None
+    samples: Any = None
+
+    @property
+    def charges(self) -> Any:
+        """The sparse map from values at the tags to weighted values at the sources."""
+        from scipy.sparse import diags_array
+
+        weights = diags_array(self.geometry.weights, format="csr")
+        return weights if self.samples is None else weights @ self.samples
+
+    def at_sources(self, values: Array) -> Array:
+        return mapped(self.samples, values)
+
+    def suited(self, request: Request) -> Request:
+        """Single precision would not survive the cancellation by a correction."""
+        return request if self.samples is None else request._replace(precision=np.float64)
+
+    def planned(self, request: Request) -> Assembly:
+        return assemble(self.kernel, self.geometry, self.suited(request))
 
 
 class Correction(NamedTuple):
@@ -92,30 +110,28 @@ class Composition(NamedTuple):
 
     def assemble(self, request: Request) -> Assembly:
         """Plan every part, aiming at `request.tol` without checking it."""
-        return self._joined([_planned(part, request) for part in self.parts], self.corrections)
+        return self._joined([part.planned(request) for part in self.parts], self.corrections)
 
     def checked(self, request: Request, values: Array) -> tuple[Assembly, Array]:
         """Return an assembly that meets `request.tol` on (n, batch, c) values, and its result."""
         if len(self.parts) == 1 and not self.corrections:
             return checked_sum(self.parts[0].kernel, self.geometry, request, values)
         tol, near = request.tol, self._joined([], self.corrections).apply(values)
-        inputs = [_mapped(part.charges, values) for part in self.parts]
+        inputs = [part.at_sources(values) for part in self.parts]
         for attempt in range(_ATTEMPTS + 1):
             if attempt == _ATTEMPTS or not request.tol > 2e-14:
                 request = request._replace(tol=0.0)
-            plans = [_planned(part, request) for part in self.parts]
+            plans = [part.planned(request) for part in self.parts]
             result, errors = near, np.zeros(values.shape[1])
             for part, plan, given in zip(self.parts, plans, inputs, strict=True):
-                if part.charges is not None:  # the plan applies the weights once more
-                    given = given / _divisors(part)
                 sums = plan.apply(given)
-                result = result + _mapped(part.means, sums)
+                result = result + mapped(part.means, sums)
                 if not plan.exact:
                     error = sampled_error(part.kernel, part.geometry, plan, given, sums)
-                    errors += error * _norms(sums)
+                    errors += error * norms(sums)
             # Terms that a correction cancels may be huge, so only the result sets the scale.
             with np.errstate(all="ignore"):
-                error = float(np.where(errors == 0, 0, errors / _norms(result)).max())
+                error = float(np.where(errors == 0, 0, errors / norms(result)).max())
             if error <= tol / 2 or not request.tol:
                 break
             request = request._replace(tol=request.tol * max(0.2 * tol / error, 1e-4))
@@ -124,7 +140,7 @@ class Composition(NamedTuple):
     def _joined(self, plans: list[Assembly], corrections: Sequence[Correction]) -> Assembly:
         stages = [
             stage
-            if part.charges is None
+            if part.samples is None
             else stage._replace(method=_Between(part.means, stage.method, part.charges))
             for part, plan in zip(self.parts, plans, strict=False)
             for stage in plan.stages
@@ -136,22 +152,12 @@ class Composition(NamedTuple):
         return Assembly(stages, self.geometry.weights, sizes, self.shape)
 
 
-def _planned(part: Part, request: Request) -> Assembly:
-    if part.charges is not None:  # single precision would not survive the cancellation
-        request = request._replace(precision=np.float64)
-    return assemble(part.kernel, part.geometry, request)
-
-
-def _divisors(part: Part) -> Array:
-    weights = part.geometry.weights
-    return np.where(weights > 0, weights, 1)[:, None, None]
-
-
-def _mapped(matrix: Any, values: Array) -> Array:
+def mapped(matrix: Any, values: Array) -> Array:
+    """Apply a sparse map of points, if there is one, to (points, batch, c) values."""
     if matrix is None:
         return values
     return (matrix @ values.reshape(len(values), -1)).reshape(-1, *values.shape[1:])
 
 
-def _norms(sums: Array) -> Array:
+def norms(sums: Array) -> Array:
     return np.sqrt(np.sum(np.abs(sums) ** 2, axis=(0, 2)))

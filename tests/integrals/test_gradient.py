@@ -48,6 +48,9 @@ KERNELS = {
     "fourier": kernels.fourier([[1, 0], [2, -1]], [1 + 2j, 0.5j], [1.0, 2.0]),
     "fourier matrix": 2 * kernels.fourier([[1, 2]], [MIX * (1 + 1j)]),
     "fourier cut off": femop.Kernel(kernels.fourier([[1, 2]], [1j]), radius=0.5),
+    "mlp": kernels.random_mlp(2, 2, (8, 8), radius=0.6, mollifier="half_cos"),
+    "mlp matrix": kernels.random_mlp(2, (3, 2), (8,), form="matrix", frequencies=[1.0, 3.0]),
+    "mlp of y": kernels.random_mlp(2, 1, (8,), form="scalar", inputs=["y"], activation="tanh"),
     "low rank": kernels.low_rank(waves, waves),
     "low rank matrix": kernels.low_rank(
         lambda p: waves(p)[:, None] * [[1], [2j]], lambda p: waves(p)[:, :, None] * [1, 3]
@@ -95,6 +98,7 @@ def test_bare_points_drop_the_singular_term():
     [
         (femop.Kernel(lambda x, y: x @ y.T, block=True), "block kernel"),
         (lambda x, y: special.dawsn(x[0] - y[0]), "dawsn"),
+        (kernels.random_mlp(2, radius=0.5, normalize=True), "more than two points"),
         (kernels.low_rank(lambda p: np.interp(p, [0, 1], [1, 2]), np.cos), "phi cannot be traced"),
     ],
 )

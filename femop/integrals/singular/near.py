@@ -18,7 +18,7 @@ from ..parts import Correction, Part
 from ..strength import exponent_of, probe_points
 from . import rules
 from .mapping import in_space
-from .patches import layout_of
+from .patches import HIGHEST_FIT, layout_of
 from .quadrature import PatchQuadrature, Settings
 from .values import OffsetKernel
 
@@ -31,7 +31,8 @@ def singular_parts(
 ) -> tuple[Part, list[Correction]]:
     """Return the far sum at `x` of a kernel whose terms share one radius, and its corrections."""
     layout = layout_of(part, mesh)
-    settings = _settings(kernel, part, mesh, cut_cells)
+    distorted = any(patch.distorted for patch in layout.patches)
+    settings = _settings(kernel, part, mesh, cut_cells, distorted)
     patches = [PatchQuadrature(mesh.points, patch, settings) for patch in layout.patches]
     order, sources, dim = morton_order(x), in_space(layout.sources), x.shape[1]
     queries, shifts = in_space(x[order]), np.zeros(len(x))
@@ -61,15 +62,18 @@ def singular_parts(
     targets = np.concatenate([x, x[moved] - steps])
     targets[moved] += steps
     rows = np.append(np.arange(len(x)), moved)
-    if x is part.tags and layout.has_tags_first and not len(moved):
+    if x is part.tags and not len(moved) and np.array_equal(layout.sources[: len(x)], x):
         targets = layout.sources  # a few more rows cost less than the loss of symmetry
     shares = 1 / np.bincount(rows)[rows]
     means = sparse.csr_array((shares, (rows, np.arange(len(rows)))), (len(x), len(targets)))
-    geometry = Geometry(targets, layout.sources, abs(layout.charges).sum(axis=1))
-    return Part(kernel, geometry, means, layout.charges), corrections
+    return Part(
+        kernel, Geometry(targets, layout.sources, layout.weights), means, layout.samples
+    ), corrections
 
 
-def _settings(kernel: Expansion, part: Partition, mesh: Mesh, cut_cells: bool) -> Settings:
+def _settings(
+    kernel: Expansion, part: Partition, mesh: Mesh, cut_cells: bool, distorted: bool
+) -> Settings:
     dim, cores = mesh.dim, [term.core for term in kernel.terms]
     radius = cores[0].radius or math.inf
     sizes = np.array([mesh.volumes.min(), mesh.volumes.max()]) ** (1 / dim)
@@ -82,7 +86,8 @@ def _settings(kernel: Expansion, part: Partition, mesh: Mesh, cut_cells: bool) -
         error = min(error, 1e-4)
     finest = max(rules.negligible(dim, exponent, error) * lengths[1] / sizes[1], 1e-15)
     points = probe_points(kernel, part.tags)
-    polynomial = 1 if part.cells is None else min(degree // 2, 3)
+    polynomial = 1 if part.cells is None else min(degree // 2, HIGHEST_FIT)
+    polynomial += 3 * distorted  # the density and the distance vary along a bent ray
     touching = rules.touching_rule(kernel, points, lengths, dim, exponent, error / 100, polynomial)
     # Rays that end at the radius make a facet's integrand as steep as a solid angle.
     rays = rules.ray_rules(dim, max(exponent, dim * small), error / 10, finest, touching)

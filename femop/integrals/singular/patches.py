@@ -13,7 +13,16 @@ from ...partitions import Partition
 from ...partitions.gauss import _extra_degree
 from ...runtime.arrays import Array
 
-_HIGHEST_FIT = 3
+HIGHEST_FIT = 3
+# With the rest on the corners, these make rules of degree 2 or 3. Cells share their corners, so
+# the far sum has few more sources than cells.
+_CENTRE_SHARES = {
+    "line": 2 / 3,
+    "triangle": 3 / 4,
+    "tetra": 4 / 5,
+    "quad": 2 / 3,
+    "hexahedron": 2 / 3,
+}
 
 
 class Basis(NamedTuple):
@@ -44,50 +53,60 @@ class Patch:
 class Layout(NamedTuple):
     patches: list[Patch]
     sources: Array
-    charges: Any  # the sparse (sources, tags) map from samples to weighted values
-    has_tags_first: bool  # whether the sources begin with the tags
+    weights: Array
+    samples: Any  # the sparse map from values at the tags to values at the sources
 
 
 def layout_of(part: Partition, mesh: Mesh) -> Layout:
     """Return the cells of a partition by type, with the points of their far rules."""
     groups = list(_groups(mesh))
     own_rule = (part.degree or 0) >= 2
-    # Simplices that are whole cells, in the mesh's order, have the tags as their centroids.
-    cells = groups[0][0].cells
-    simplices = groups[0][0].kind.is_affine and np.array_equal(cells, np.arange(len(part.tags)))
-    first = own_rule or (part.rule == "centroid" and simplices and len(groups) == 1)
     sources, patches = [part.tags] if own_rule else [], []
-    for (group, volumes, distorted), (basis, tags, gauss) in zip(
+    for (group, volumes, distorted), (basis, tags) in zip(
         groups, _samples(part, groups), strict=True
     ):
         kind, nodes, _ = group
-        start = sum(map(len, sources))
         if own_rule:
-            indices, weights, shares = tags, part.weights[tags], np.eye(len(gauss))
-        elif kind.is_affine:
-            # Corners and centroid make a rule of degree 2, and cells share their corners.
-            centres = map_reference(mesh.points, kind, nodes, kind.centre[None])[0][:, 0]
-            sources += [part.tags if first else centres, mesh.points]
-            indices = start + np.column_stack([np.arange(len(nodes)), len(nodes) + nodes])
-            rule = np.append(kind.nodes, np.full(kind.nodes, 1 / kind.nodes)) / (kind.nodes + 1)
-            weights = np.outer(volumes, rule)
-            shares = basis(np.vstack([kind.centre, kind.reference]))
+            rule = tags, part.weights[tags], np.eye(tags.shape[1])
         else:
-            reference, rule = reference_rule(kind.family, kind.order + 1)
-            positions, weights = map_reference(mesh.points, kind, nodes, reference)
-            weights *= rule
+            straight = kind.order == 1 or not (distorted or part.cells is None)
+            points, indices, reference, weights = _far_rule(mesh, part, group, straight, distorted)
             weights *= (volumes / weights.sum(axis=1))[:, None]
-            sources.append(positions.reshape(weights.size, -1))
-            indices, shares = (
-                start + np.arange(weights.size).reshape(-1, len(rule)),
-                basis(reference),
-            )
-        patches.append(
-            Patch(kind, nodes, volumes, distorted, basis, tags, indices, weights, shares)
-        )
+            rule = sum(map(len, sources)) + indices, weights, basis(reference)
+            sources.append(points)
+        patches.append(Patch(kind, nodes, volumes, distorted, basis, tags, *rule))
     points = np.concatenate(sources)
-    charges = sum(_charges(patch, (len(points), len(part.tags))) for patch in patches)
-    return Layout(patches, points, charges, first)
+    first, *others = (_charges(patch, (len(points), len(part.tags))) for patch in patches)
+    totals = sum(np.bincount(p.sources.ravel(), p.weights.ravel(), len(points)) for p in patches)
+    samples = sparse.diags_array(1 / totals, format="csr") @ sum(others, first)
+    return Layout(patches, points, np.asarray(totals), samples)
+
+
+def _far_rule(
+    mesh: Mesh, part: Partition, group: Group, straight: bool, distorted: bool
+) -> tuple[Array, Array, Array, Array]:
+    """Return points, each cell's indices of them, their reference places and relative weights."""
+    kind, nodes, cells = group
+    if not (straight and kind.family in _CENTRE_SHARES):
+        reference, rule = reference_rule(kind.family, kind.order + 1)
+        positions, densities = map_reference(mesh.points, kind, nodes, reference)
+        indices = np.arange(densities.size).reshape(densities.shape)
+        return positions.reshape(densities.size, -1), indices, reference, densities * rule
+    kind, nodes, share = kind.linear, nodes[:, : kind.corners], _CENTRE_SHARES[kind.family]
+    reference = np.vstack([kind.centre, kind.reference])
+    rule = np.append(share, np.full(kind.nodes, (1 - share) / kind.nodes))
+    if distorted:
+        positions, densities = map_reference(mesh.points, kind, nodes, reference)
+        centres, weights = positions[:, 0], densities * rule
+    else:
+        weights = np.tile(rule, (len(nodes), 1))
+        if part.rule == "centroid" and sum(len(p.cells) for p in mesh.pieces) == len(part.tags):
+            centres = part.tags[cells]
+        else:
+            centres = map_reference(mesh.points, kind, nodes, reference[:1])[0][:, 0]
+    used = np.bincount(nodes.ravel(), minlength=len(mesh.points)) > 0
+    indices = np.column_stack([np.arange(len(nodes)), (len(nodes) - 1 + np.cumsum(used))[nodes]])
+    return np.concatenate([centres, mesh.points[used]]), indices, reference, weights
 
 
 def _groups(mesh: Mesh) -> Iterator[tuple[Group, Array, bool]]:
@@ -98,15 +117,15 @@ def _groups(mesh: Mesh) -> Iterator[tuple[Group, Array, bool]]:
                 yield piece.select(rows), volumes[rows], distorted
 
 
-def _samples(part: Partition, groups: list[Any]) -> Iterator[tuple[Basis, Array, Array]]:
-    """Yield each group's basis, its (cells, samples) tags, and their reference points."""
+def _samples(part: Partition, groups: list[Any]) -> Iterator[tuple[Basis, Array]]:
+    """Yield each group's basis and its (cells, samples) tags."""
     if part.degree is None:
         for (kind, nodes, cells), _, _ in groups:
             if part.cells is None:
-                yield Basis(kind.exponents, kind.coefficients), nodes, kind.reference
+                yield Basis(kind.exponents, kind.coefficients), nodes
             else:
                 constant = Basis(np.zeros((1, kind.dim), np.int64), np.ones((1, 1)))
-                yield constant, cells[:, None], kind.centre[None]
+                yield constant, cells[:, None]
         return
     rules = [
         reference_rule(group.kind.family, part.degree + distorted * _extra_degree(group.kind))
@@ -118,13 +137,13 @@ def _samples(part: Partition, groups: list[Any]) -> Iterator[tuple[Basis, Array,
     ]
     places = np.argsort(np.argsort(np.concatenate(owners), kind="stable"))
     ends = np.cumsum([len(each) for each in owners])
-    degree = min(part.degree // 2, _HIGHEST_FIT)
+    degree = min(part.degree // 2, HIGHEST_FIT)
     for (reference, weights), tags in zip(rules, np.split(places, ends[:-1]), strict=True):
         powers = itertools.product(range(degree + 1), repeat=reference.shape[1])
         exponents = np.array([power for power in powers if sum(power) <= degree], np.int64)
         monomials, roots = Basis(exponents, np.eye(len(exponents)))(reference), np.sqrt(weights)
         projection = np.linalg.pinv(roots[:, None] * monomials) * roots
-        yield Basis(exponents, projection), tags.reshape(-1, len(weights)), reference
+        yield Basis(exponents, projection), tags.reshape(-1, len(weights))
 
 
 def _charges(patch: Patch, shape: tuple[int, int]) -> Any:

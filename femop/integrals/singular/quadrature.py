@@ -38,7 +38,9 @@ class PatchQuadrature:
     def __init__(self, points: Array, patch: Patch, settings: Settings) -> None:
         self.points, self.patch, self.settings = points, patch, settings
         kind = patch.kind
-        self.search = CellSearch(points, patch, settings.reach, settings.beyond)
+        # For its radius, a box is larger than a simplex.
+        reach = settings.reach * (1.35 if kind.family in ("quad", "hexahedron") else 1)
+        self.search = CellSearch(points, patch, reach, settings.beyond)
         simplices = np.array([list(map(int, word)) for word in SIMPLICES[kind.family].split()])
         rules, distances = cell_rules(kind, settings.error * (0.1 if patch.distorted else 1))
         self._tables = (

@@ -16,7 +16,7 @@ _SIMPLICES = ("line", "triangle", "tetra")
 _DEGREES = {
     "line": (1, 3, 5, 7, 9, 13, 17, 23),
     "triangle": (2, 4, 5, 6, 8, 10, 14, 20),
-    "tetra": (2, 3, 5, 6, 7, 8, 9, 11),
+    "tetra": (3, 4, 5, 6, 7, 8, 9, 11),
 }
 _PRODUCT_DEGREES = (3, 3, 5, 5, 7, 7, 9, 11)
 # The more dimensions, the less of a cell lies beside the singularity.
@@ -45,10 +45,10 @@ def reach_and_error(dim: int, exponent: float, cells: int, degree: int) -> tuple
     2, the reach grows as the mesh is refined, up to a limit that keeps the cost linear.
     """
     lack = min(max(2 - (dim - exponent), 0), 1)
-    growth = max(cells ** (1 / dim) / 12, 1) ** (lack / 3)
-    least, strong, most = ((10, 16, 200), (2.5, 3.5, 7), (1.3, 1.8, 2.5))[dim - 1]
-    reach = min((least + lack * (strong - least)) * growth, most)
-    error = (1e-8, 1e-4, 1e-2)[dim - 1] * 0.1**lack / growth**3
+    least, strong, most = ((10, 16, 200), (2.5, 3.5, 7), (1.5, 2.0, 2.5))[dim - 1]
+    start = least + lack * (strong - least)
+    reach = min(start * max(cells ** (1 / dim) / 12, 1) ** (lack / 3), most)
+    error = (1e-8, 2e-4, 1.5e-2)[dim - 1] * 0.1**lack * (start / reach) ** 3
     if degree >= 2:
         return max(reach, 2), error * 0.3 ** min(degree - 1, 6)
     return reach, error
@@ -91,7 +91,7 @@ def ray_rules(dim: int, exponent: float, error: float, finest: float, touching: 
     at least 2^(2 - j) ray lengths from the apex, or else nearer than `finest`.
     """
     levels = max(math.ceil(2 - math.log2(finest)), 2)
-    exponent = max(round(exponent, 1), 0.5)
+    exponent = min(max(round(exponent, 1), 0.5), dim + 3)
     return _table(
         [[touching, *_clear_rules(k, exponent, error, levels)] for k in range(1, dim + 1)]
     )

@@ -27,7 +27,7 @@ class OffsetKernel:
             self._target = np.array(program.targets(self._origin, self._origin), float)
 
     def __call__(self, x: Array, rows: Array, ends: Array, offsets: Array) -> Array:
-        """Return (entries, points) values, where the offsets up to `ends[i]` are from x[rows[i]]."""
+        """Return (entries, points) values. The offsets up to `ends[i]` are from x[rows[i]]."""
         dim, count = self._origin.shape[1], int(ends[-1])
         points = offsets[:dim, :count].T
         program: Any = self.core.program
