@@ -1,4 +1,4 @@
-"""Finds the operator that the arguments name: in a Python file, or in the catalogue."""
+"""Finds the operator that the arguments name: in a file, or in the catalogue."""
 
 import inspect
 import runpy
@@ -10,6 +10,7 @@ from typing import Any
 from ..kernels import CATALOGUE, Kernel
 from ..mesh import Mesh
 from ..neural import size_of
+from ..neural.storage import load_operator
 
 _DEFAULT_REACH = 0.25  # of the mesh's size
 
@@ -19,11 +20,12 @@ class PythonFiles:
 
     def __init__(self) -> None:
         self._namespaces: dict[Path, dict[str, Any]] = {}
+        self.loaded: list[Path] = []
 
     @property
     def paths(self) -> list[Path]:
-        """The files run so far."""
-        return list(self._namespaces)
+        """The files run or loaded so far."""
+        return [*self._namespaces, *self.loaded]
 
     def fetch(self, address: str) -> Any:
         """Return the object at `file.py:name`."""
@@ -58,9 +60,16 @@ def chosen_model(model: str | None, kernel: str | None, mesh: Mesh, files: Pytho
     """Return what --model or --kernel names, and a title for it; None if neither is given."""
     if model is not None and kernel is not None:
         raise ValueError("give --model or --kernel, not both")
+    if model is not None and _is_saved(Path(model)):
+        files.loaded.append(Path(model).resolve())
+        return load_operator(model), model
     if model is not None:
         return files.fetch(model), model
     return None if kernel is None else catalogue_kernel(kernel, mesh)
+
+
+def _is_saved(path: Path) -> bool:
+    return path.suffix == ".safetensors" or (path.suffix != ".py" and path.is_file())
 
 
 def catalogue_kernel(text: str, mesh: Mesh) -> tuple[Kernel, str]:

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 import femop
 from femop import Kernel, Layer, NeuralOperator, kernels
+from femop.cli.models import PythonFiles, chosen_model
 from femop.neural import Affine, storage
 from femop.neural.storage import load_operator, save_operator
 
@@ -64,6 +65,13 @@ def rewritten(path, **changes):
 
 def test_round_trip(saved):
     assert np.array_equal(output(load_operator(saved)), output(every_kind()))
+
+
+def test_the_model_option_takes_a_saved_file(saved):
+    files = PythonFiles()
+    operator, _ = chosen_model(str(saved), None, femop.sample_mesh("square"), files)
+    assert np.array_equal(output(operator), output(every_kind()))
+    assert files.paths == [saved.resolve()]  # so that no output overwrites it
 
 
 def test_version_1_stays_readable():
