@@ -80,7 +80,7 @@ def _normal_tail(last: float, pole: float, terms: int) -> tuple[float, ...]:
     t = pole * (1 + s) / (1 - s)
     bell = np.exp(-t * t / 2)
     ratio = np.array([math.erfc(each / math.sqrt(2)) / 2 for each in t]) / bell
-    fitted = np.polynomial.Polynomial(0.0)
+    fitted: Any = np.polynomial.Polynomial([0.0])
     for _ in range(2):  # the second round mends the rounding of the first
         step = np.polynomial.Chebyshev.fit(s, ratio - fitted(s), terms - 1, w=bell * (1 + t) + 1e-5)
         fitted += step.convert(kind=np.polynomial.Polynomial)

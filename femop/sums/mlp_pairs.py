@@ -18,6 +18,7 @@ from .interface import Geometry
 from .neighbours import MOST_DIMENSIONS, Neighbours
 
 _LEAST_SECONDS = 4e-7  # per pair, which bounds the size of a block
+_WORTH_A_JOB = 5e-3  # seconds, against which its set-up in Python is small
 _SHARE_IN_BALL = 0.25  # of the pairs that a neighbour search lists, roughly
 
 
@@ -62,7 +63,8 @@ class Pairs:
         per_pair = max(per_pair, _LEAST_SECONDS) * (_SHARE_IN_BALL if self.searched else 1)
         lists = self._lists.bounded(per_pair)
         seconds = lists.heights * (lists.widths * per_pair + per_target)
-        return [lists[task] for task in tasks(seconds, 24)]
+        count = int(np.clip(seconds.sum() / _WORTH_A_JOB, 2, 32))
+        return [lists[task] for task in tasks(seconds, count)]
 
     def block(self, job: Interactions) -> Block:
         """List one job's pairs. Their weights include the mollifier and the normalisation."""

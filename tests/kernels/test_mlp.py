@@ -151,6 +151,7 @@ def test_matrix_and_transpose(form, channels):
     matrix = blocks.swapaxes(1, 2).reshape(operator.shape)
     v, u = noise(operator.shape[1], 2), noise(operator.shape[0], 2) + 1j
     assert relative_error(operator @ v, matrix @ v) < 1e-13
+    assert relative_error(operator.toarray(), matrix) < 1e-13
     assert relative_error(operator.T @ u, matrix.T @ u) < 1e-13
 
 
