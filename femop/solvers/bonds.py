@@ -41,7 +41,8 @@ def bond_rule(
     count = max(degree + 2, 3 if dim == 3 else 4)
     profile, closest = _profile(kernel, mesh, radius)
     extent = mesh.volumes.sum() ** (1 / dim)
-    bonds, weights = [], []
+    bonds: list[Array] = []
+    weights: list[Array] = []
     for low, high in _panels(kernel, radius, mesh, count, spacing):
         for r, weight in _rings(profile, low, high, count, dim - 1 + power, closest):
             # The boundary puts kinks into the integrand, the more so the longer the bond.
@@ -62,7 +63,7 @@ def _panels(
     widest = count * max(spacing * typical, radius / _MOST_RINGS[mesh.dim])
     narrowest = widest * max(mesh.diameters.min() / typical, 1 / _DEEPEST_GRADING[mesh.dim])
     edges = [radius]
-    while edges[-1] > 1.5 * narrowest:
+    while edges[-1] > 1.01 * narrowest:
         edges.append(edges[-1] - min(widest, edges[-1] / 2))
     jumps = {min(term.core.radius or radius, radius) for term in kernel.terms}
     edges = [edge for edge in edges if all(abs(edge - jump) > 0.1 * narrowest for jump in jumps)]

@@ -80,7 +80,7 @@ class Projection:
         results = []
         for columns in np.array_split(block, np.clip(parts, 1, max(block.shape[1], 1)), axis=1):
             values = before @ columns
-            sums = apply(values.reshape(operator.shape[1], -1))
+            sums = apply(values.reshape(operator.shape[1], values.size // operator.shape[1]))
             results.append(after.T @ sums.reshape(values.shape))
         return np.hstack(results)
 

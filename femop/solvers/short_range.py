@@ -66,8 +66,8 @@ def short_range_matrix(
     points = len(form.bonds) / 2 * _OVERLAP_PIECES[mesh.dim] * len(form.rule)
     with serial_blas:
         run_in_order(work, batches(np.full(len(order), points), _POINTS_PER_JOB), collect)
-    total = sum(reversed(partial_sums))
-    if not np.isfinite(total.data).all():  # type: ignore[attr-defined]
+    total: Any = sum(reversed(partial_sums))
+    if not np.isfinite(total.data).all():
         raise KernelError("the kernel is not finite between some points of the mesh")
     return sparse.csr_matrix(total)
 
