@@ -13,6 +13,7 @@ _REMOTE = 1e8
 
 def suspects(mesh: Mesh) -> Iterator[str]:
     """Yield one sentence for each finding."""
+    yield from mesh.remarks
     if poor := np.count_nonzero(mesh.quality < _POOR_QUALITY):
         worst = int(mesh.quality.argmin())
         place = ", ".join(f"{x:.9g}" for x in mesh.centroids[worst])

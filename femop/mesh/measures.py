@@ -9,6 +9,7 @@ from ..runtime.arrays import Array
 from ..runtime.compiled import compiled
 from ..runtime.threads import run_ranges
 from .blocks import Group, read_only
+from .cells import cell_type
 from .errors import MeshError
 from .quadrature import Rule, reference_rule
 
@@ -81,6 +82,14 @@ def cell_measures(points: Array, group: Group) -> tuple[Array, Array]:
         if not len(bent):
             break
     return measures, sums.noise
+
+
+def lacks_measure(points: Array, name: str, nodes: Array) -> Array:
+    """Return which of the (n, k) cells of a type are flat, to the rounding of the coordinates."""
+    kind = cell_type(name)
+    rule = reference_rule(kind.family, kind.jacobian_degree if kind.is_affine else _FOLD_DEGREE)
+    sums = integrate_density(points, Group(kind, nodes, np.arange(len(nodes))), rule)
+    return sums.gross <= sums.noise
 
 
 def refuse_folded(points: Array, group: Group) -> None:

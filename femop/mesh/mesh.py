@@ -49,6 +49,7 @@ class Mesh:
         regions: cell indices by name.
         boundaries: by name, cells of a lower dimension, given like `cells`.
         point_ids: (n,) the row of each point in the file that it came from.
+        remarks: sentences on how the cells differ from those of that file.
 
     Raises:
         MeshError: for bad indices or coordinates, and for tangled cells or those of no measure.
@@ -57,6 +58,7 @@ class Mesh:
     _contents: Contents
     _parents: Array | None
     _origin: Origin
+    remarks: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -68,6 +70,7 @@ class Mesh:
         regions: Mapping[str, ArrayLike] | None = None,
         boundaries: Mapping[str, inputs.Cells] | None = None,
         point_ids: ArrayLike | None = None,
+        remarks: Sequence[str] = (),
     ) -> None:
         points = inputs.checked_points(points)
         blocks = inputs.checked_blocks(cells, len(points), "the cells")
@@ -101,6 +104,8 @@ class Mesh:
             inputs.checked_rows(ids, len(points), "point_ids"),
         )
         self.__setstate__((contents, None, None))
+        merged = [f"cells listed again, which count once: {(~kept).sum():,}"] if repeats else []
+        vars(self)["remarks"] = (*remarks, *merged)
         for piece in self.pieces:
             measures.refuse_folded(self.points, piece)
         _ = self.volumes

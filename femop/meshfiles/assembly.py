@@ -5,8 +5,9 @@ from collections import defaultdict
 
 import numpy as np
 
-from ..mesh import Mesh, cell_type, drop_zero_axes
+from ..mesh import Mesh, MeshError, cell_type, drop_zero_axes
 from .contents import Block, Contents, check_indices, groups_by_tag
+from .faces import without_flat_faces, without_polygons
 
 
 def _merged(blocks: list[Block]) -> list[Block]:
@@ -78,6 +79,16 @@ def _top_cell_data(found: Contents, is_top: np.ndarray) -> dict[str, np.ndarray]
 
 def assembled(found: Contents) -> Mesh:
     _check(found)
+    found = without_polygons(found)
+    try:
+        return _mesh(found)
+    except MeshError:  # looking for flat faces only now costs sound files nothing
+        if not found.is_drawing or not (cleaned := without_flat_faces(found)):
+            raise
+    return _mesh(cleaned)
+
+
+def _mesh(found: Contents) -> Mesh:
     dims = [cell_type(name).dim if len(nodes) else 0 for name, nodes in found.cells]
     dim = max(dims, default=0)
     if dim == 0:
@@ -100,4 +111,5 @@ def assembled(found: Contents) -> Mesh:
         regions=_regions(found, is_top),
         boundaries=_boundaries(found, is_top, new_point, dim),
         point_ids=np.flatnonzero(used),
+        remarks=found.remarks,
     )

@@ -26,6 +26,9 @@ class Contents:
     sides: list[tuple[str | int, Block]] = dataclasses.field(default_factory=list)
     # What femop's own writers add, to restore what the format cannot express.
     notes: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    # Whether the format describes a shape to draw, where faces without area are customary.
+    is_drawing: bool = False
+    remarks: tuple[str, ...] = ()
 
     @property
     def cell_count(self) -> int:
@@ -68,6 +71,7 @@ def joined(pieces: Sequence[Contents]) -> Contents:
         [],
         stacked_fields([p.point_data for p in pieces], [len(p.points) for p in pieces]),
         stacked_fields([p.cell_data for p in pieces], [p.cell_count for p in pieces]),
+        is_drawing=all(piece.is_drawing for piece in pieces if piece.cells),
     )
     first_point = first_cell = 0
     for piece in pieces:

@@ -32,6 +32,7 @@ _FORMATS = (
     ("off", "OFF", ".off"),
 )
 _WITHOUT_END_MARK = ("vtk_legacy", "abaqus", "su2", "obj", "ply", "off")
+_DRAWINGS = ("stl", "obj", "ply", "off")
 
 
 def read_mesh(path: str | os.PathLike[str]) -> Mesh:
@@ -72,6 +73,7 @@ def _contents(path: Path) -> Contents:
         if module in _WITHOUT_END_MARK:
             refuse_cut_number(path, found)
         restore_fields(found)
+        found.is_drawing |= module in _DRAWINGS
     except (MeshError, PermissionError):
         raise
     except Exception as error:  # a parser can fail in any way on a damaged file

@@ -70,6 +70,13 @@ def test_a_file_saved_on_windows_reads_the_same(case, tmp_path):
     check(read_mesh(path), case)
 
 
+@each(TEXT)
+def test_a_file_with_carriage_returns_alone_reads_the_same(case, tmp_path):
+    path = copied(case, tmp_path)
+    path.write_bytes(path.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r"))
+    check(read_mesh(path), case)
+
+
 # A prefix of an OBJ or Abaqus file can be a whole, smaller file.
 @each([case for case in GOOD if not case["file"].endswith((".obj", ".inp"))])
 def test_a_cut_file_is_refused_or_read_right(case, tmp_path, capfd):

@@ -133,7 +133,7 @@ def test_triangle_files_may_be_curved_and_commented(read, tmp_path):
 
 def test_obj_groups_colours_and_polylines(read):
     points = "v 0 0 0 1 0 0\nv 2 0 0\n v 2 3 0\nv 0 3 0 # last\nvt 0 0\n"
-    mesh = read("a.obj", points + "o lid\nf 1/1 2/1 \\\n3/1\ng\nf -4 -2 -1\nl 1 2\n")
+    mesh = read("a.obj", points + "g lid\nf 1/1 2/1 \\\n3/1\ng\nf -4 -2 -1\nl 1 2\n")
     assert (measure(mesh), list(mesh.regions), measure(mesh, "lid")) == (6, ["lid"], 3)
     assert measure(read("b.obj", points + "l 1 2 3\n")) == 5
 
@@ -281,7 +281,7 @@ HUGE = 10**14
         ("a.mesh", f"MeshVersionFormatted 2\nDimension 2\nVertices\n{HUGE}\n0 0 0\n", "count"),
         ("a.vol", f"mesh3d\npoints\n{HUGE}\n0 0 0\nendmesh\n", "declares"),
         ("a.stl", " " * 80 + "\0\0\0\x7f", "count"),
-        ("a.obj", "v 0 0 0\n" * 5 + "f 1 2 3 4 5\n", "polygon with 5 corners"),
+        ("a.obj", "v 0 0 0\n" * 5 + "f 1 2 3 4 5\n", "zero area"),
         ("a.inp", "*Include, input=a.inp\n", "includes itself"),
         ("a.inp", TET + "*Elgen\n1, 5\n", "ELGEN"),
         ("a.inp", TET.replace("C3D4H", "U12"), "U12"),

@@ -10,16 +10,20 @@ from typing import NamedTuple
 import numpy as np
 from meshio.abaqus import _abaqus
 
-from ...mesh import CELL_TYPES, MeshError
+from ...mesh import CELL_TYPES, MeshError, cell_type
 from ..contents import Block, Contents, in_space, joined
+from .abaqus_surfaces import add_surface
 from .frames import axes_from
 from .isolation import private_copy
-from .node_orders import best_fitting, sides_of, standard_or_meshio, type_with
+from .node_orders import best_fitting, standard_or_meshio, type_with
 from .records import Labels, node_labels
 from .streams import companion, parse_numbers, read_text, text_with_includes
 
 _ABAQUS = private_copy(_abaqus, abaqus_to_meshio_type={name: name for name in CELL_TYPES})
 _INCLUDE = re.compile(r"\n[ \t]*\* *(?i:include\s*,\s*input\s*=)([^,\n]+).*")
+_CUT_KEYWORD = re.compile(
+    r"(?i)\n\*(?:E|EL|ELE|ELEM|ELEMEN?|N|NOD?|(?:ELEMENT|NODE) *(?:,(?!.*INPUT).*)?)?\s*\Z"
+)
 # Element families by dimension; the group is the number of nodes.
 _FAMILIES = (
     (1, r"(?:T[23]D|R2D|RB[23]D|DCC?1D|AC1D)(\d)"),
@@ -35,14 +39,7 @@ _GENERATORS = ("NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY")
 _ORDERS = {
     "hexahedron": "01 12 23 30 45 56 67 74 04 15 26 37 01234567 0123 4567 0154 1265 3267 0374"
 }
-_SIDES = {
-    "triangle": "01 12 20",
-    "quad": "01 12 23 30",
-    "tetra": "021 013 123 203",
-    "pyramid": "0321 014 124 234 304",
-    "wedge": "021 345 0143 1254 2035",
-    "hexahedron": "0321 4567 0154 1265 2376 3047",
-}
+_SHELLS = re.compile(r"S(?:\d|TRI|FM)|[MRF]3D|DS\d")
 
 
 class _Card(NamedTuple):
@@ -57,6 +54,8 @@ class _Card(NamedTuple):
 
 def _cards(path: Path) -> Iterator[_Card]:
     text = re.sub(r"\n[ \t]*\*\*.*", "", text_with_includes(path, _INCLUDE))
+    if _CUT_KEYWORD.search(text[-300:]):
+        raise MeshError("it ends at a keyword whose table is missing: the file is cut short")
     for card in re.split(r"\n[ \t]*\*", text)[1:]:
         line, _, table = card.partition("\n")
         while line.rstrip().endswith(",") and "=" in table[: table.find("\n")]:
@@ -219,16 +218,24 @@ class _Scope:
             labels[(labels >= first) & (labels <= last) & ((labels - first) % step == 0)]
         )
 
-    def surfaces(self, instances: dict[str, "_Scope"]) -> Iterator[tuple[str, int, np.ndarray]]:
-        """Yield the name, a side's number and its cells, for surfaces made of element faces."""
+    def surfaces(self, instances: dict[str, "_Scope"]) -> Iterator[tuple[str, str, np.ndarray]]:
+        """Yield the name, a face and its cells, for surfaces made of element faces."""
         for card in (card for card in self.cards if card.keyword == "SURFACE"):
+            is_derived = card.options.keys() & {"COMBINE", "CROP"}
+            if is_derived or card.options.get("TYPE", "ELEMENT").upper() != "ELEMENT":
+                continue
             cells = collections.defaultdict(list)
-            for row in card.rows():
-                if len(row) == 2 and re.fullmatch(r"[SE]\d", row[1].upper()):
-                    cells[int(row[1][1])].append(self.named(row[0], instances))
-            yield from (
-                (card.options["NAME"], side, np.concatenate(c)) for side, c in cells.items()
-            )
+            for word, *rest in card.rows():
+                if re.fullmatch(r"[SE]\d|SPOS|SNEG|", face := "".join(rest).upper()):
+                    cells[face].append(self.named(word, instances))
+            for face, parts in cells.items():
+                yield card.options["NAME"], face, np.concatenate(parts)
+
+
+def _ends_in_short_row(table: str) -> bool:
+    """Tell whether the last row has no line end, and fewer numbers than every row above."""
+    *above, last = (len(row.replace(",", " ").split()) for row in table.split("\n"))
+    return 0 < last < min(above, default=0)
 
 
 def _placements(path: Path) -> dict[str, tuple[list[_Card], str]]:
@@ -250,6 +257,8 @@ def _placements(path: Path) -> dict[str, tuple[list[_Card], str]]:
         else:
             cards.append(card)
     keywords = [card.keyword for card in outside]
+    if keywords[-1:] == ["NODE"] and _ends_in_short_row(outside[-1].table):
+        raise MeshError("its last node lacks coordinates: the file is cut short")
     if cards is not outside or keywords.count("ASSEMBLY") > keywords.count("ENDASSEMBLY"):
         raise MeshError("it ends inside a part, an instance or the assembly")
     return (instances or {name: (own, "") for name, own in parts.values()}) | {"": (outside, "")}
@@ -264,14 +273,19 @@ def read(path: Path) -> Contents:
     found = joined([scope.contents for scope in scopes.values() if len(scope.contents.points)])
     for scope in scopes.values():
         scope.read_sets(instances)
+    elements = (c for scope in scopes.values() for c in scope.cards if c.keyword == "ELEMENT")
+    shells = any(_SHELLS.match(card.options["TYPE"].upper()) for card in elements)
+    shells &= all(cell_type(name).dim < 3 for name, _ in found.cells)
     uses = collections.Counter(key for scope in scopes.values() for key in scope.sets)
     for owner, scope in scopes.items():
         prefix = f"{owner}." if owner else ""
         if owner and len(instances) > 1:
             found.groups.append((owner, scope.first_cell + np.arange(scope.contents.cell_count)))
         for key, (name, _) in scope.sets.items():
+            if re.fullmatch(r"_.+_(?:[SE]\d|SPOS|SNEG)", key):  # CAE's scaffolding for a surface
+                continue
             found.groups.append((prefix + name if uses[key] > 1 else name, scope.members(key)))
-        for name, side, cells in scope.surfaces(instances):
+        for name, face, cells in scope.surfaces(instances):
             label = prefix + name if len(instances) > 1 else name
-            found.sides += [(label, block) for block in sides_of(found.cells, cells, side, _SIDES)]
+            add_surface(found, label, face, cells, shells)
     return found

@@ -44,11 +44,9 @@ def _like_first(table: np.ndarray, columns: list[int]) -> int:
 
 
 def face_type(corners: int) -> str:
-    if not 0 < corners <= 4:
-        raise MeshError(
-            f"it has a polygon with {corners} corners: save it with triangles or quadrilaterals"
-        )
-    return ("vertex", "line", "triangle", "quad")[corners - 1]
+    if corners < 1:
+        raise MeshError("it has a face without corners")
+    return ("vertex", "line", "triangle", "quad", "polygon")[min(corners, 5) - 1]
 
 
 class Labels:

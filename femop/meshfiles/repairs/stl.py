@@ -3,14 +3,16 @@
 import re
 from pathlib import Path
 
+import numpy as np
 from meshio.stl import _stl
 
 from ...mesh import MeshError
-from ..contents import Contents, contents_of
+from ..contents import Contents, Group, contents_of
 from .isolation import private_copy
-from .streams import CUT_SHORT, open_bytes, parse_numbers
+from .streams import CUT_SHORT, decoded, open_bytes, parse_numbers
 
 _STL = private_copy(_stl)
+_FACET = re.compile(rb"\n\s*facet")
 
 
 def read(path: Path) -> Contents:
@@ -26,7 +28,7 @@ def read(path: Path) -> Contents:
                 raise MeshError(f"it holds more than the {count} triangles that it declares")
             return contents_of(_STL._read_binary(file, count))
     with open_bytes(path) as file:
-        text = file.read().strip().lower()
+        text = (original := file.read().strip()).lower()
     if not text.startswith(b"solid"):
         raise MeshError(
             "it is neither binary STL of the right length nor text that starts with 'solid'"
@@ -35,8 +37,24 @@ def read(path: Path) -> Contents:
         raise MeshError("it has no 'endsolid': the file is cut short")
     # Only the vertices matter: names may be in any encoding, and normals may be NaN or absent.
     vertices = re.findall(rb"\n\s*vertex\s([^\n]*)", text)
-    if len(vertices) != 3 * len(re.findall(rb"\n\s*facet", text)):
+    if len(vertices) != 3 * len(_FACET.findall(text)):
         raise MeshError("a facet does not have three vertices")
     corners = parse_numbers(b" ".join(vertices)).reshape(len(vertices) // 3, 3, 3)
     points, cells = _STL.data_from_facets(corners)
-    return Contents(points, list(cells))
+    return Contents(points, list(cells), groups=_solids(original, text))
+
+
+def _solids(original: bytes, lower: bytes) -> list[Group]:
+    """Name the facets of each solid, if there are several: flow solvers mark patches so."""
+    if lower.count(b"solid") <= 2:
+        return []
+    heads = list(re.finditer(rb"(?m)^[ \t]*solid(.*)", lower))
+    groups: list[Group] = []
+    first = 0
+    for number, head in enumerate(heads, 1):
+        end = heads[number].start() if number < len(heads) else len(lower)
+        count = len(_FACET.findall(lower, head.end(), end))
+        name = decoded(original[slice(*head.span(1))]).strip()
+        groups.append((name or number, first + np.arange(count)))
+        first += count
+    return groups if len(groups) > 1 else []

@@ -4,6 +4,7 @@ import codecs
 import contextlib
 import os
 import re
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
@@ -26,11 +27,17 @@ def read_text(path: Path) -> str:
 
 @contextlib.contextmanager
 def open_bytes(path: Path) -> Iterator[IO[bytes]]:
-    """Open a file at the first byte after any byte-order mark."""
+    """Open a file at the first byte after any byte-order mark, with line ends that hold LF."""
     with path.open("rb") as file:
-        if file.read(3) != codecs.BOM_UTF8:
-            file.seek(0)
-        yield file
+        start = file.read(4096)
+        file.seek(len(codecs.BOM_UTF8) if start.startswith(codecs.BOM_UTF8) else 0)
+        if b"\r" not in start or b"\n" in start or b"\0" in start:
+            yield file
+            return
+        with tempfile.TemporaryFile() as copy:  # `np.fromfile` needs a real file
+            copy.write(file.read().replace(b"\r", b"\n"))
+            copy.seek(0)
+            yield copy
 
 
 def companion(path: Path, name: str) -> Path:

@@ -115,7 +115,8 @@ def vtk_contents(
     if (copies != 1).any():
         cell_data = {name: values.repeat(copies, axis=0) for name, values in cell_data.items()}
     point_data.pop("vtkGhostType", None)
-    return Contents(points, blocks, point_data, cell_data)
+    is_drawing = bool(np.isin(kinds[bounds[:-1]], (_EMPTY, *POLYDATA_TYPES)).all())
+    return Contents(points, blocks, point_data, cell_data, is_drawing=is_drawing)
 
 
 def polydata_cells(
