@@ -257,3 +257,9 @@ def test_a_terminal_shows_progress_and_ctrl_c_stops_at_once():
         assert time.monotonic() - started < 1
     os.close(screen)
     assert not Path("out.json").exists()
+
+
+def test_the_version_needs_no_install(capsys):
+    project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    assert main(["--version"]) == 0
+    assert f'version = "{capsys.readouterr().out.split()[1]}"' in project
