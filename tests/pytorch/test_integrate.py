@@ -26,11 +26,6 @@ class Opaque(nn.Module):
         return self.inner(rows)
 
 
-@pytest.fixture(autouse=True)
-def seeded():
-    torch.manual_seed(0)
-
-
 def cloud(count, seed=0):
     random = np.random.default_rng(seed)
     return femop.Partition(random.random((count, 2)), random.uniform(0.5, 2, count) / count)

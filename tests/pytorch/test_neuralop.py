@@ -117,7 +117,7 @@ def test_a_sum_needs_a_density_on_a_mesh():
     grid = torch.cartesian_prod(*[torch.arange(-39.5, 40) / 40] * 2)
     grid = grid[MESH.locate(grid.numpy()) >= 0]
     queries = torch.tensor([[-0.1, 0.15], [-0.5, -0.2], [0.0, 0.0]])
-    expected = block(grid, queries, torch.cos(grid.sum(1))[None, :, None]).detach().numpy()
+    expected = block(grid, queries, torch.cos(grid.sum(1))[None, :, None])[0].detach().numpy()
     assert relative_error(on_mesh(from_neuralop(block, 1600), MESH.refined(3)), expected) < 2e-3
 
 

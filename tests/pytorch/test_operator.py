@@ -28,7 +28,6 @@ def wave(points):
     ],
 )
 def test_converts_to_the_same_operator(tags, options, tmp_path):
-    torch.manual_seed(0)
     module = bridge.NeuralOperator(2, 1, 2, hidden=(8,), **{"width": 3, **options}).double()
     save_operator(module.to_operator(), tmp_path / "model.safetensors")
     operator, part = load_operator(tmp_path / "model.safetensors"), femop.partition(MESH, tags)
@@ -42,7 +41,6 @@ def test_converts_to_the_same_operator(tags, options, tmp_path):
 
 
 def test_gradient_in_the_samples():
-    torch.manual_seed(0)
     module = bridge.NeuralOperator(2, width=2, layers=2, hidden=(4,), radius=0.5).double()
     part = femop.partition(MESH)
     samples = torch.tensor(wave(part.tags), requires_grad=True)
@@ -51,7 +49,6 @@ def test_gradient_in_the_samples():
 
 
 def test_learns_an_integral_from_two_meshes():
-    torch.manual_seed(0)
     parts = [femop.partition(m, "vertex") for m in (MESH, MESH.graded([0, 0], 2))]
     signs = np.array([-1.0, 1.0])[:, None, None]
     inputs = [signs * wave(part.tags)[:, None] for part in parts]
