@@ -7,9 +7,8 @@ import numpy as np
 
 from ..kernels.expansion import Expansion, Term
 from ..runtime.arrays import Array
-from ..sums import Assembly, Geometry, Request, assemble, checked_sum
+from ..sums import Assembly, Geometry, Request, assemble, checked_sum, checking
 from ..sums.assembly import Stage, narrowest
-from ..sums.checking import sampled_error
 from ..sums.interface import Sum
 
 _ATTEMPTS = 4
@@ -124,11 +123,12 @@ class Composition(NamedTuple):
             plans = [part.planned(request) for part in self.parts]
             result, errors = near, np.zeros(values.shape[1])
             for part, plan, given in zip(self.parts, plans, inputs, strict=True):
-                sums = plan.apply(given)
-                result = result + mapped(part.means, sums)
-                if not plan.exact:
-                    error = sampled_error(part.kernel, part.geometry, plan, given, sums)
+                if plan.exact:
+                    sums = plan.apply(given)
+                else:
+                    sums, error = checking._measured(part.kernel, part.geometry, plan, given)
                     errors += error * norms(sums)
+                result = result + mapped(part.means, sums)
             # Terms that a correction cancels may be huge, so only the result sets the scale.
             with np.errstate(all="ignore"):
                 error = float(np.where(errors == 0, 0, errors / norms(result)).max())

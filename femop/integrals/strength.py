@@ -36,3 +36,15 @@ def exponent_of(kernel: Expansion, points: Array, length: float) -> float:
             if far > 1e-11 * np.abs(values).max() and near > 0:
                 exponent = max(exponent, math.log(near / far, 4))
     return round(exponent, 2) if abs(exponent - round(exponent, 2)) < 1e-3 else exponent
+
+
+def width_of(kernel: Expansion, points: Array, length: float, dim: int) -> float:
+    """Return the distance, up to `length`, around which most of the kernel's integral lies."""
+    radii = length * 0.5 ** np.arange(40)
+    direction = _DIRECTIONS[0, : points.shape[1]]
+    offsets = np.outer(radii, direction / np.linalg.norm(direction))
+    widths = []
+    for centre in probe_points(kernel, points):
+        sizes = np.abs(kernel.values(centre[None], centre + offsets)).reshape(len(radii), -1)
+        widths.append(radii[np.nan_to_num(sizes.max(axis=1) * (radii / length) ** dim).argmax()])
+    return float(min(widths))

@@ -314,6 +314,16 @@ def test_kernel_with_a_radius(cell, radius, cut):
     np.testing.assert_allclose(sums, 2 * np.pi * radius ** (dim - 1), rtol=2e-3)
 
 
+@pytest.mark.parametrize("cell", ["triangle", "tetra"])
+@pytest.mark.parametrize("length", [1e-2, 1e-5])
+def test_kernel_that_decays_within_one_cell(cell, length):
+    part = femop.partition(box(cell, 6, 0.05))
+    at = np.random.default_rng(0).uniform(0.4, 0.6, (10, part.mesh.dim))
+    np.testing.assert_allclose(
+        integrate(kernels.yukawa(length), one, part, at), length**2, rtol=1e-3
+    )
+
+
 def test_tol_is_measured_against_the_corrected_sum():
     part = femop.partition(box("triangle", 70))
     at = part.tags + 1e-7 * (np.arange(len(part.tags)) % 3 == 0)[:, None]

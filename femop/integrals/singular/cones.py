@@ -173,7 +173,7 @@ def cell_points(
     offsets from x in three rows and weights in the fourth, and `ends` where each pair's stop.
     Returns the number of pairs done, and whether an x lay on its cell, to within `noise`.
     """
-    dim, touched, count = simplices.shape[1] - 1, False, 0
+    dim, touched, count = simplices.shape[1] - 1, False, np.int64(0)  # 0 would compile twice
     whole, work = np.empty((len(solid), 3)), np.empty(5, np.int64)
     # The simplex of dimension k that is being cut has its corners from row 4k on.
     corners, shares, apexes = np.empty((16, 3)), np.empty(16), np.empty((4, 3))

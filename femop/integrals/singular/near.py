@@ -15,7 +15,7 @@ from ...runtime.memory import require_memory
 from ...runtime.threads import run_in_order, serial_blas
 from ...sums import Geometry
 from ..parts import Correction, Part
-from ..strength import exponent_of, probe_points
+from ..strength import exponent_of, probe_points, width_of
 from . import rules
 from .mapping import in_space
 from .patches import HIGHEST_FIT, layout_of
@@ -81,15 +81,16 @@ def _settings(
     exponent = max(exponent_of(kernel, part.tags, lengths[1]), 0.0)
     degree = part.degree or 0
     reach, error = rules.reach_and_error(dim, exponent, len(mesh.volumes), degree)
-    small = radius < 2 * reach * sizes[1]
+    width = width_of(kernel, part.tags, lengths[1], dim)
+    small = radius < 2 * reach * sizes[1] or width < lengths[1]
     if small or cut_cells:  # the near cells then hold the whole integral
         error = min(error, 1e-4)
-    finest = max(rules.negligible(dim, exponent, error) * lengths[1] / sizes[1], 1e-15)
+    finest = max(rules.negligible(dim, exponent, error) * width / sizes[1], 1e-15)
     points = probe_points(kernel, part.tags)
     polynomial = 1 if part.cells is None else min(degree // 2, HIGHEST_FIT)
     polynomial += 3 * distorted  # the density and the distance vary along a bent ray
     touching = rules.touching_rule(kernel, points, lengths, dim, exponent, error / 100, polynomial)
-    # Rays that end at the radius make a facet's integrand as steep as a solid angle.
+    # Rays that outrun the kernel make a facet's integrand as steep as a solid angle.
     rays = rules.ray_rules(dim, max(exponent, dim * small), error / 10, finest, touching)
     noise = 4 * float(np.spacing(np.abs(mesh.points).max()))
     kernels = [OffsetKernel(core, mesh.points.shape[1]) for core in cores]  # type: ignore[arg-type]
