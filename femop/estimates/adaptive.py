@@ -11,8 +11,9 @@ from ..mesh import Mesh, MeshError
 from ..neural import Function, Inputs, NeuralOperator, as_operator, functions_in
 from ..runtime.arrays import Array, as_count, as_points, as_positive, frozen
 from .comparison import Comparison, compare, queries_on, with_tags
-from .defects import Factors, disagreement, overlooked, worst_cells
+from .defects import Factors, disagreement, worst_cells
 from .outcome import EstimatedField, Step, ToleranceError
+from .scan import overlooked
 from .trials import Trial
 
 log = logging.getLogger("femop")
@@ -103,8 +104,9 @@ class _Search:
             result = self._compare(self._few_queries)
             if result.error <= self._request or not self._degree_pays(result):
                 result = self._compare(self._queries)
-            missed = self._missed_cells(result) if result.error <= self._request else None
-            estimate = result.error if missed is None else np.inf
+            estimate, missed = result.error, None
+            if estimate <= self._request:
+                estimate, missed = self._scan(result)
             cells = len(best.mesh.volumes)
             self._history.append(Step(cells, best.degree, len(best.cells), float(estimate)))
             log.info("%s", self._history[-1])
@@ -114,10 +116,9 @@ class _Search:
             try:
                 self._improve(result, missed)
             except (_Exhausted, MemoryError, MeshError) as obstacle:
-                reached = f"{estimate:.2e}" if missed is None else "unknown, as a feature is missed"
                 raise ToleranceError(
                     f"an error of {self._request:.2e} was asked for, but {obstacle}. With degree "
-                    f"{best.degree} on {cells:,} cells, the error reached is {reached}",
+                    f"{best.degree} on {cells:,} cells, the error reached is {estimate:.2e}",
                     field,
                 ) from None
 
@@ -125,11 +126,12 @@ class _Search:
         queries = with_tags(queries, self._trials[-1], self._at is None)
         return compare(self._trials, queries, self._sensitivity)
 
-    def _missed_cells(self, result: Comparison) -> Array | None:
-        """Return the cells that hide something from the rules, if it could matter."""
+    def _scan(self, result: Comparison) -> tuple[float, Array | None]:
+        """Return the estimate with what a scan adds, and the cells to blame if that is most."""
         shares = overlooked(self._trials[2], self._trials[1], result.queries)
-        harmless = 0.25 * self._request / max(result.size, self._sensitivity, 100 * self._request)
-        return worst_cells(shares, 0.99) if shares.sum() > max(harmless, 1e-12) else None
+        # The sensitivity is that of what the rules see, which may be nothing.
+        unseen = float(shares.sum()) * max(self._sensitivity, 100 * self._request)
+        return result.error + unseen, worst_cells(shares, 0.9) if unseen > result.error else None
 
     def _can_rise(self) -> bool:
         best = self._trials[-1]
@@ -146,8 +148,8 @@ class _Search:
         if result.rounding > self._request / 2:
             raise _Exhausted(f"rounding in float64 alone gives about {result.rounding:.0e}")
         best, finer = self._trials[-1], None
-        may_rise = missed is None and self._can_rise()
-        if not (may_rise and self._degree_pays(result)):
+        may_rise = self._can_rise()
+        if missed is not None or not self._degree_pays(result):
             room = min(self._budget / len(best.mesh.volumes), self._most_tags / len(best.cells))
             finer = self._bisected(self._rough_cells(result) if missed is None else missed)
             rather_rise = may_rise and best.degree < _ROUGH_DEGREE
@@ -173,7 +175,7 @@ class _Search:
         """Return the mesh with `cells` refined, if they are few and of a type that allows it."""
         mesh = self._trials[-1].mesh
         recent = [step.error for step in self._history[-6:]]
-        stalled = len(recent) == 6 and np.inf > min(recent[1:]) > 0.9 * recent[0]
+        stalled = len(recent) == 6 and max(recent) < 1.5 * min(recent)
         if len(cells) <= _LOCAL_SHARE * len(mesh.volumes) and not stalled:
             with contextlib.suppress(MeshError):
                 return mesh.refined_at(cells)

@@ -4,7 +4,7 @@ An integrand is a kernel times a hidden field, and a rule is good in a cell wher
 both factors well. Each is measured as a share of its own mass, so units do not matter.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
@@ -13,13 +13,9 @@ from ..integrals import IntegralOperator
 from ..kernels import Kernel, as_kernel
 from ..kernels.expansion import Expansion
 from ..kernels.mlp_network import Network
-from ..mesh import Mesh, map_reference, reference_rule
 from ..partitions import Partition
 from ..runtime.arrays import Array
 from .trials import Trial
-
-SCAN_POINTS = {1: 1 << 13, 2: 1 << 15, 3: 1 << 17}
-_MOST_PER_AXIS = 256
 
 
 class Factors:
@@ -67,62 +63,12 @@ def _has_values(kernel: Kernel, expansion: Expansion) -> bool:
 
 def disagreement(first: Sequence[Array], second: Sequence[Array]) -> Array:
     """Return the (factors, cells) distances between two rules' integrals, as shares of the mass."""
-    return _shares([_sizes(a - b) for a, b in zip(first, second, strict=True)], first, second)
-
-
-def overlooked(fine: Trial, coarse: Trial, queries: Array) -> Array:
-    """Return, per cell, the share of mass that both rules miss and a dense scan finds.
-
-    Where `fine` is farther from the scan than from `coarse`, their agreement means nothing.
-    Cells in which `fine` is about as dense as the scan count as seen.
-    """
-    mesh = fine.mesh
-    wanted = SCAN_POINTS[mesh.dim] * mesh.volumes / mesh.volumes.sum()
-    scanned = wanted > 2 * np.bincount(fine.cells)
-    if not scanned.any():
-        return np.zeros(len(wanted))
-    points, weights, owners = map(np.concatenate, zip(*_scan(mesh, wanted, scanned), strict=True))
-    factors = Factors(fine, queries, 4, stationary=False)
-    dense, upper, lower = (
-        factors.integrals(rule, cells, fine.sketch(rule.tags, cells))
-        for rule, cells in (
-            (Partition(points, weights), owners),
-            (fine.part, fine.cells),
-            (coarse.part, coarse.cells),
-        )
-    )
-    excess = [
-        scanned * np.maximum(_sizes(a - b) - _sizes(b - c), 0)
-        for a, b, c in zip(dense, upper, lower, strict=True)
-    ]
-    return _shares(excess, dense, upper).sum(axis=0)
-
-
-def _scan(mesh: Mesh, wanted: Array, scanned: Array) -> Iterator[tuple[Array, Array, Array]]:
-    """Yield points, weights and cells of Gauss rules with about `wanted` points in each cell."""
-    # Rounded up to few sizes, so that few rules are built.
-    per_axis = np.ceil(2 ** (np.ceil(4 * np.log2(wanted) / mesh.dim) / 4)).astype(int)
-    per_axis = np.minimum(per_axis, _MOST_PER_AXIS)
-    for piece, volumes in zip(mesh.pieces, mesh.piece_volumes, strict=True):
-        sizes = np.where(scanned, per_axis, 0)[piece.cells]
-        for size in np.unique(sizes[sizes > 0]).tolist():
-            rows = sizes == size
-            rule = reference_rule(piece.kind.family, 2 * size + 1)
-            points, weights = map_reference(mesh.points, piece.kind, piece.nodes[rows], rule.points)
-            weights *= rule.weights
-            weights *= (volumes[rows] / weights.sum(axis=1))[:, None]
-            cells = np.repeat(piece.cells[rows], len(rule.weights))
-            yield points.reshape(len(cells), -1), weights.ravel(), cells
-
-
-def _sizes(integrals: Array) -> Array:
-    return np.abs(integrals).sum(axis=1)
-
-
-def _shares(defects: Sequence[Array], first: Sequence[Array], second: Sequence[Array]) -> Array:
-    masses = [max(_sizes(a).sum(), _sizes(b).sum()) for a, b in zip(first, second, strict=True)]
-    rows = [defect / (mass or 1.0) for defect, mass in zip(defects, masses, strict=True)]
-    return np.array(rows)
+    return np.array(
+        [
+            np.abs(a - b).sum(axis=1) / (max(np.abs(a).sum(), np.abs(b).sum()) or 1.0)
+            for a, b in zip(first, second, strict=True)
+        ]
+    ).reshape(len(first), -1 if first else 0)
 
 
 def worst_cells(defects: Array, share: float) -> Array:

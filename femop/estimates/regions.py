@@ -57,6 +57,15 @@ def region_of_values(box: Array) -> Region:
     return Region(box, pairs)
 
 
+def collapsed(kind: CellType, cube: Array) -> tuple[Array, Array]:
+    """Map (n, dim) points of the unit cube onto a reference cell, with the map's Jacobians."""
+    points, jacobians = cube.copy(), np.ones(len(cube))
+    for axis in range(1, kind.simplex_axes):
+        points[:, :axis] *= 1 - cube[:, axis, None]
+        jacobians *= (1 - cube[:, axis]) ** axis
+    return points, jacobians
+
+
 @functools.cache
 def lebesgue_constant(kind: CellType) -> float:
     """Return an upper bound on the sum of the absolute shape functions over the cell."""
@@ -64,8 +73,7 @@ def lebesgue_constant(kind: CellType) -> float:
         return 1.0
     line = (np.polynomial.chebyshev.chebpts1(_GRID) + 1) / 2
     grid = np.stack(np.meshgrid(*[line] * kind.dim), axis=-1).reshape(-1, kind.dim)
-    for axis in range(1, kind.simplex_axes):  # collapses the cube onto the simplex
-        grid[:, :axis] *= 1 - grid[:, axis, None]
+    grid, _ = collapsed(kind, grid)
     # No cubic exceeds its values at Chebyshev points by more than this factor per axis.
     between = 1 / np.cos(3 * np.pi / (2 * _GRID))
     return float(np.abs(kind.shape(grid)).sum(axis=1).max() * between**kind.dim)

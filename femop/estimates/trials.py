@@ -51,12 +51,15 @@ class Trial:
         return Sites(points, self._input_at)
 
     def sensitivity(self, points: Array) -> float:
-        """Return how far the output at `points` moves, per unit of relative error in each sum."""
+        """Return the output's change at `points`, per relative error in integrands and sums."""
         random = np.random.default_rng(0)
 
         def nudged(integral: Any, direction: Array) -> Callable[[Array, Sites], Array]:
             def run(values: Array, sites: Sites) -> Array:
-                sums = integral(values, sites)
+                mass = np.abs(values).mean(axis=(1, 2), keepdims=True)
+                sums = integral(
+                    values + _NUDGE * mass * np.resize(direction[::-1], values.shape[2]), sites
+                )
                 size = np.abs(sums).max(axis=(1, 2), keepdims=True)
                 return sums + _NUDGE * size * np.resize(direction, sums.shape[2])
 

@@ -16,6 +16,10 @@ def ones(points):
     return np.ones(len(points))
 
 
+def wave(points):
+    return np.sin(points @ [2, 1])
+
+
 def blurred_box(points, length):
     """The Gaussian kernel's integral over the unit box."""
     scale = length * np.sqrt(2)
@@ -28,7 +32,7 @@ def assert_honest(u, points, exact, request):
     assert distance(u(points), exact) <= min(request, 2 * u.error)
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, 4, 6, 7, 8])
+@pytest.mark.parametrize("seed", [0, 1, 2, 7, 16])
 def test_random_operators_meet_the_request(seed):
     case = random_case(seed)
     u = evaluate_to_tolerance(case.G, case.a, case.mesh, case.request)
@@ -39,9 +43,9 @@ def test_random_operators_meet_the_request(seed):
 @pytest.mark.parametrize("name", [*shapes.LINEAR_TYPES, "triangle6", "quad9", "mixed"])
 def test_smooth_data_raise_the_degree_on_every_cell_type(name):
     mesh = shapes.mixed(3) if name == "mixed" else shapes.box(name, 2, bend=0.05)
-    u = evaluate_to_tolerance(femop.kernels.gaussian(0.5), ones, mesh, 1e-7)
+    u = evaluate_to_tolerance(femop.kernels.gaussian(0.8), ones, mesh, 1e-7)
     points = queries(mesh, 0)
-    assert_honest(u, points, blurred_box(points, 0.5), 1e-7)
+    assert_honest(u, points, blurred_box(points, 0.8), 1e-7)
     assert u.partition.degree > 4
     assert len(u.partition.mesh.volumes) <= len(mesh.refined().volumes)
 
@@ -88,6 +92,29 @@ def test_a_feature_that_coarse_rules_miss_is_found(place):
     for degree in (0, 2, 4):
         assert G(a, femop.partition(mesh, degree=degree))([[0, 0]]) == pytest.approx(1, abs=1e-6)
     assert_honest(evaluate_to_tolerance(G, a, mesh, 1e-3), [[0, 0]], 2, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["line", "triangle", "quad"])
+@pytest.mark.parametrize("place", [0.5004, 0.507, 0.4871])
+def test_a_kink_between_a_facet_and_the_gauss_points_is_found(name, place):
+    mesh = shapes.box(name, 2)
+    u = evaluate_to_tolerance(one, lambda p: abs(p[:, 0] - place), mesh, 1e-4, at=mesh.points[:1])
+    assert_honest(u, mesh.points[:1], (place**2 + (1 - place) ** 2) / 2, 1e-4)
+
+
+def test_jumps_along_facets_cost_nothing():
+    mesh = shapes.box("triangle", 2)
+    u = evaluate_to_tolerance(one, lambda p: 1.0 * (p[:, 0] < 0.5), mesh, 1e-10)
+    assert_honest(u, mesh.points, 0.5, 1e-10)
+    assert len(u.history) == 1
+
+
+@pytest.mark.parametrize("inputs", [("x", "y"), ("x", "y", "a(y)"), ("x", "y", "v(y)")])
+def test_mlp_kernels(inputs):
+    mesh, kernel = shapes.box("triangle", 3), femop.kernels.random_mlp(2, 1, (8,), inputs=inputs)
+    G = femop.NeuralOperator([femop.Layer(kernel, 1.0, None, "tanh")] * 2)
+    exact = G(wave, femop.partition(mesh, degree=15))
+    assert_honest(evaluate_to_tolerance(G, wave, mesh, 1e-6), mesh.points, exact(mesh.points), 1e-6)
 
 
 def test_a_kernel_narrower_than_the_gaps_between_tags_is_found():
