@@ -149,7 +149,7 @@ def ledger(
     representation = Term(
         Entry(status, float(misses.max(axis=1).min())),
         Entry(status, float(np.mean(misses**2, axis=1).min())),
-        "the best limit of the class against G†" + ("" if finite else ": no worse than this G"),
+        "the best limit of the class against G†",
     )
     on_tests = risks(tests, true) if finite and seen else np.mean(actual**2, keepdims=True)
     on_training = None if seen is None else risks(seen, true_values(seen))
@@ -186,6 +186,6 @@ def _learning(risks: Array, training_risks: Array | None, finite: bool) -> tuple
             Term(unknown, Entry("measured", shortfall), "τ, the training risk above the best"),
         )
     return (
-        Term(unknown, unknown, f"needs the whole class; this model's |R − R̂| is {gap:.1e}"),
+        Term(unknown, unknown, f"test and training risks differ by {gap:.1e}"),
         Term(unknown, Entry("bounded", own), "τ is at most the training risk"),
     )
