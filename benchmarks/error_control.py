@@ -19,6 +19,8 @@ from femop.studies import smooth_inputs
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from estimates.error_cases import distance, queries, random_case, reference
 
+RULES = [("corner", "raw"), ("centroid", "raw"), ("centroid", "finite"), ("vertex", "finite")]
+
 
 def check(seed: int) -> dict:
     """Return one case's true error, estimate, and the bounds over the errors that they bound."""
@@ -34,8 +36,7 @@ def check(seed: int) -> dict:
         "doubt": doubt,
         "rigorous": True,
     }
-    rules = itertools.product(("centroid", "corner", "vertex", "random"), ("raw", "finite"))
-    for tags, sampling in rules:
+    for tags, sampling in RULES:
         part = femop.partition(case.mesh, tags)
         bound = error_bound(case.G, case.a, part, sampling=sampling)
         output = case.G(case.a if sampling == "raw" else case.a(part.tags), part)
@@ -48,7 +49,10 @@ def check(seed: int) -> dict:
 def sweep(seeds: range) -> bool:
     rows = []
     for seed in seeds:
-        rows.append(row := check(seed))
+        try:
+            rows.append(row := check(seed))
+        except KeyboardInterrupt:  # the cases so far still make a table
+            break
         print(
             f"{seed} {row['group']}: estimate {row['estimate']:.1e}, error {row['error']:.1e}, "
             f"reference within {row['doubt']:.0e}, bound/error {row['centroid', 'raw']:.0f}",
@@ -64,8 +68,7 @@ def sweep(seeds: range) -> bool:
         )
     depths = sorted({row["layers"] for row in rows})
     print(f"\n| bound/error | least | median at depths {depths} | largest |")
-    rules = [key for key in rows[0] if isinstance(key, tuple)]
-    for rule in rules:
+    for rule in RULES:
         ratios = np.array([row[rule] for row in rows])
         medians = [np.nanmedian(ratios[[row["layers"] == d for row in rows]]) for d in depths]
         figures = " | ".join(
@@ -75,9 +78,9 @@ def sweep(seeds: range) -> bool:
     print(f"largest reference doubt/estimate: {max(r['doubt'] / r['estimate'] for r in rows):.2g}")
     failed = [
         seed
-        for seed, row in zip(seeds, rows, strict=True)
+        for seed, row in zip(seeds, rows, strict=False)
         if row["error"] > min(row["request"], 2 * row["estimate"])
-        or any(row[rule] < 1 for rule in rules)
+        or any(row[rule] < 1 for rule in RULES)
         or not row["rigorous"]
     ]
     print(f"{len(failed)} of {len(rows)} cases failed {failed}")

@@ -94,6 +94,7 @@ class _Search:
         self._request, self._at, self._budget, self._seed = request, at, budget, seed
         self._most_tags = _TAGS_PER_CELL * max(budget, _DEFAULT_CELLS)
         self._history: list[Step] = []
+        self._trials: list[Trial] = []
         self._sensitivity = 1.0
 
     def run(self, mesh: Mesh) -> EstimatedField:
@@ -138,7 +139,7 @@ class _Search:
         return best.degree < _HIGHEST_DEGREE and 2 * len(best.cells) <= self._most_tags
 
     def _degree_pays(self, result: Comparison) -> bool:
-        nearly_there = result.error * max(result.rate, 0.5) < self._request
+        nearly_there = result.error * min(2 * result.rate, 0.5) < self._request
         first = self._trials[-1].degree == _FIRST_DEGREE
         promising = result.rate < _SMOOTH_RATE or nearly_there or first
         return promising and self._can_rise() and result.rounding <= self._request / 2
