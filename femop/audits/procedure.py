@@ -11,6 +11,7 @@ from ..mesh import Mesh
 from ..neural import Function, Inputs, functions_in
 from ..partitions import Partition
 from ..runtime.arrays import Array, as_count, as_points, as_positive, frozen
+from ..runtime.cluster import map_tasks
 from ..runtime.memory import available_bytes, require_memory
 from ..studies import smooth_inputs
 from ..studies.probes import input_channels
@@ -40,6 +41,7 @@ def audit(
     tolerance: float = DEFAULT_TOLERANCE,
     seed: int = 0,
     progress: Callable[[str], object] | None = None,
+    executor: Any = None,
 ) -> Audit:
     """Test whether `model` tends to one limit, whatever the density of its sample points.
 
@@ -57,6 +59,7 @@ def audit(
         be seen counts against the model, even one under this.
     seed: for the densities, the built-in inputs and the query points.
     progress: is called with the name of each stage as it starts.
+    executor: a `dask.distributed.Client`, whose workers then run the families of each level.
     """
     if not isinstance(mesh, Mesh):
         raise TypeError(f"mesh must be a Mesh, not {type(mesh).__name__}: use read_mesh for a file")
@@ -69,7 +72,7 @@ def audit(
     announce("cutting the domain into cells")
     families = families_of(mesh, max_cells, seed)
     growth = 2 ** halvings_per_level(mesh.dim)
-    outputs, notes = _run_levels(subject, families, growth, announce)
+    outputs, notes = _run_levels(subject, families, growth, announce, executor)
 
     cells = np.max([[len(part.tags) for part in parts] for parts in families.values()], axis=0)
     finite = np.isfinite(outputs).reshape(len(outputs), -1).all(axis=1)
@@ -142,7 +145,11 @@ def _scalar(function: Function, points: Array) -> Array:
 
 
 def _run_levels(
-    subject: Subject, families: Families, growth: int, announce: Callable[[str], object]
+    subject: Subject,
+    families: Families,
+    growth: int,
+    announce: Callable[[str], object],
+    executor: Any,
 ) -> tuple[Array, list[str]]:
     """Return (levels, families, inputs, queries, channels) outputs, as far as memory allows."""
     outputs: list[list[Array]] = []
@@ -156,9 +163,14 @@ def _run_levels(
                 note = f"Stopped before {cells:,} cells, where the model needs {need / 1e9:.1f} GB."
                 return np.array(outputs), [note]
         announce(f"{cells:,} cells")
-        outputs.append([subject(part) for part in parts])
-        peaks.append(subject.peak_bytes)
+        runs = map_tasks(executor, _run, subject, parts)
+        outputs.append([output for output, _ in runs])
+        peaks.append(max(peak for _, peak in runs))
     return np.array(outputs), []
+
+
+def _run(subject: Subject, part: Partition) -> tuple[Array, int]:
+    return subject(part), subject.peak_bytes
 
 
 def _habits(subject: Subject, part: Partition, output: Array) -> Habits:

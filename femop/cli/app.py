@@ -1,6 +1,5 @@
 """Gathers the commands."""
 
-from importlib import metadata
 from typing import Annotated
 
 import typer
@@ -11,6 +10,7 @@ from .info import info
 from .plot import plot
 from .refine import refine
 from .study import study
+from .version import version as installed_version
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 for command in (study, audit, info, refine, apply, plot):
@@ -27,7 +27,7 @@ def _options(
     Try: femop study lshape --plot study.png
     """
     if version:
-        print(f"femop {metadata.version('femop')}")
+        print(f"femop {installed_version()}")
         raise typer.Exit
     if context.invoked_subcommand is None:
         print(context.get_help())

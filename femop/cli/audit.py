@@ -8,6 +8,7 @@ import typer
 from .. import audits
 from ..plots import check_picture_path
 from . import options
+from .cluster import Scheduler, connected
 from .files import check_outputs, load_mesh
 from .models import PythonFiles, chosen_model
 from .terminal import working
@@ -43,6 +44,7 @@ def audit(
     seed: Annotated[int, typer.Option(min=0, help="Seeds all that is random.")] = 0,
     json: Annotated[Path | None, typer.Option(help="Write the results as JSON.")] = None,
     plot: options.PlotPath = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Test whether a model tends to one limit, whatever the density of its points.
 
@@ -53,7 +55,7 @@ def audit(
     if plot:
         check_picture_path(plot)
     files = PythonFiles()
-    with working("reading") as announce:
+    with working("reading") as announce, connected(scheduler) as executor:
         mesh = load_mesh(name, region)
         subject, title = chosen_model(model, kernel, mesh, files)
         functions = None if inputs is None else files.fetch(inputs)
@@ -67,6 +69,7 @@ def audit(
             tolerance=tolerance,
             seed=seed,
             progress=announce,
+            executor=executor,
         )
     title = f"{title} on {Path(name).name}"
     print(f"Audit of {title}\n{result}")

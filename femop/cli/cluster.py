@@ -25,7 +25,7 @@ def connected(address: str | None) -> Iterator[Any]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise ValueError('--scheduler needs Dask: pip install "femop[dask]"') from error
+        raise ValueError('--scheduler needs Dask: pip install "dask[distributed]"') from error
     try:
         client = Client(address, timeout=_PATIENCE, set_as_default=False)
     except (OSError, ValueError) as error:

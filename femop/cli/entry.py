@@ -14,11 +14,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that it cannot encode
     try:
-        if list(sys.argv[1:] if arguments is None else arguments) == ["--version"]:
-            from .version import version
-
-            print(f"femop {version()}")
-            return 0
         from .app import app  # slow enough for a Ctrl-C to land in it
 
         # NumPy's warnings of NaN and overflow would only precede the error that names them.

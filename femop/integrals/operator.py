@@ -54,7 +54,7 @@ class IntegralOperator(Explicit):
 
             self._assembly = RemoteAssembly(executor, self._composition, request, _probes(n, c_in))
         elif request.tol:
-            self._assembly, _ = self._composition.checked(request, _probes(n, c_in))
+            self._assembly = self._composition.checked(request, _probes(n, c_in)).assembly
         else:
             self._assembly = self._composition.assemble(request)
         kind = np.result_type(dtype, np.complex64) if expansion.is_complex else dtype

@@ -7,11 +7,10 @@ import numpy as np
 
 from ..kernels.expansion import Expansion, Term
 from ..runtime.arrays import Array
-from ..sums import Assembly, Geometry, Request, assemble, checked_sum, checking
+from ..sums import Assembly, Geometry, Request, assemble, checked_sum
 from ..sums.assembly import Stage, narrowest
+from ..sums.checking import Outcome, measured, tightened
 from ..sums.interface import Sum
-
-_ATTEMPTS = 4
 
 
 class Part(NamedTuple):
@@ -111,31 +110,26 @@ class Composition(NamedTuple):
         """Plan every part, aiming at `request.tol` without checking it."""
         return self._joined([part.planned(request) for part in self.parts], self.corrections)
 
-    def checked(self, request: Request, values: Array) -> tuple[Assembly, Array]:
+    def checked(self, request: Request, values: Array) -> Outcome:
         """Return an assembly that meets `request.tol` on (n, batch, c) values, and its result."""
         if len(self.parts) == 1 and not self.corrections:
             return checked_sum(self.parts[0].kernel, self.geometry, request, values)
-        tol, near = request.tol, self._joined([], self.corrections).apply(values)
-        inputs = [part.at_sources(values) for part in self.parts]
-        for attempt in range(_ATTEMPTS + 1):
-            if attempt == _ATTEMPTS or not request.tol > 2e-14:
-                request = request._replace(tol=0.0)
-            plans = [part.planned(request) for part in self.parts]
-            result, errors = near, np.zeros(values.shape[1])
-            for part, plan, given in zip(self.parts, plans, inputs, strict=True):
-                if plan.exact:
-                    sums = plan.apply(given)
-                else:
-                    sums, error = checking._measured(part.kernel, part.geometry, plan, given)
-                    errors += error * norms(sums)
+        near = self._joined([], self.corrections).apply(values)
+
+        def attempt(trial: Request) -> Outcome:
+            plans, result, errors = [], near, np.zeros(values.shape[1])
+            for part in self.parts:
+                given = part.at_sources(values)
+                plan, sums, error = measured(part.kernel, part.geometry, part.suited(trial), given)
+                plans.append(plan)
                 result = result + mapped(part.means, sums)
+                errors += error and error * norms(sums)
             # Terms that a correction cancels may be huge, so only the result sets the scale.
             with np.errstate(all="ignore"):
                 error = float(np.where(errors == 0, 0, errors / norms(result)).max())
-            if error <= tol / 2 or not request.tol:
-                break
-            request = request._replace(tol=request.tol * max(0.2 * tol / error, 1e-4))
-        return self._joined(plans, self.corrections), result
+            return Outcome(self._joined(plans, self.corrections), result, error)
+
+        return tightened(attempt, request)
 
     def _joined(self, plans: list[Assembly], corrections: Sequence[Correction]) -> Assembly:
         stages = [

@@ -65,5 +65,5 @@ def sums_of(problem: Problem, batch: Array, tol: float, dtype: DTypeLike | None)
         dtype = batch.dtype if batch.dtype.char in "fF" else np.float64
     precision, shape = as_precision(dtype), problem.expansion.shape
     request = Request(as_tol(tol), precision, len(batch) * (1 if shape else batch.shape[2]))
-    _, sums = problem.composed().checked(request, batch.swapaxes(0, 1))
+    sums = problem.composed().checked(request, batch.swapaxes(0, 1)).result
     return problem.finished(sums, precision)

@@ -127,7 +127,12 @@ class TracedFunction(PairFunction):
         return Evaluator([self.root])
 
     def values(self, x: Array, y: Array) -> Array:
-        return np.broadcast_to(self._evaluate(x[:, None], y[None])[0], (len(x), len(y)))
+        return self.paired(x[:, None], y[None])
+
+    def paired(self, x: Array, y: Array) -> Array:
+        """Return the values at points x (..., dx) and y (..., dy) that broadcast."""
+        shape = np.broadcast_shapes(x.shape[:-1], y.shape[:-1])
+        return np.broadcast_to(self._evaluate(x, y)[0], shape)
 
     def transposed(self) -> "TracedFunction":
         return self if self.symmetric else replace(self, formula=swapped(self.formula))

@@ -23,7 +23,7 @@ from .expression import (
     in_order,
     unless_zero,
 )
-from .factored import Factored, _waves
+from .factored import Factored, plane_waves
 from .kernel import Kernel
 from .symbols import Symbol, as_symbol
 from .tracing import trace
@@ -160,7 +160,7 @@ def _block(core: BlockFunction, axis: int, dim: int) -> Core:
 @differentiated.register
 def _factored(core: Factored, axis: int, dim: int) -> Core:
     features: Any = core.target_features
-    if getattr(features, "func", None) is _waves:
+    if getattr(features, "func", None) is plane_waves:
         modes, period = features.args
         rates = (2 * np.pi / period[axis] * modes[:, axis]).reshape(-1, 1, 1, 1, 1)
         return replace(core, middle=rates * np.stack([core.middle[:, 1], -core.middle[:, 0]], 1))

@@ -139,11 +139,11 @@ class FourierKernel(Kernel):
         scaled = scaled * np.reshape(copies, (-1, 1, 1))
         # Re(R·e^{iα}·e^{-iβ}), on the features (cos α, sin α) and (cos β, sin β).
         rotation = np.array([[scaled.real, scaled.imag], [-scaled.imag, scaled.real]])
-        waves = functools.partial(_waves, self.modes, self.period)
+        waves = functools.partial(plane_waves, self.modes, self.period)
         return single(Factored(waves, rotation.transpose(2, 0, 3, 1, 4), waves, shape))
 
 
-def _waves(modes: Array, period: Array, points: Array) -> Array:
+def plane_waves(modes: Array, period: Array, points: Array) -> Array:
     """Return the cosine and sine of every mode, as products of one-dimensional waves."""
     turns = np.fmod(points, period) / period  # fmod is exact, however far from the origin
     product: Any = 1

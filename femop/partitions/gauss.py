@@ -16,7 +16,7 @@ def gauss_points(mesh: Mesh, degree: int) -> tuple[Array, Array, Array]:
     jobs = []
     for piece, volumes in zip(mesh.pieces, mesh.piece_volumes, strict=True):
         plain = is_undistorted(mesh.points, piece.kind, piece.nodes)
-        for rows, extra in ((plain, 0), (~plain, _extra_degree(piece.kind))):
+        for rows, extra in ((plain, 0), (~plain, extra_degree(piece.kind))):
             if rows.any():
                 rule = reference_rule(piece.kind.family, degree + extra)
                 jobs.append((piece.select(rows), volumes[rows], rule))
@@ -41,6 +41,6 @@ def gauss_points(mesh: Mesh, degree: int) -> tuple[Array, Array, Array]:
     return points[order], weights[order], cells[order]
 
 
-def _extra_degree(kind: CellType) -> int:
+def extra_degree(kind: CellType) -> int:
     """Return what a distorted cell adds: enough to stay exact as long as its edges are straight."""
     return max(kind.linear.jacobian_degree, 0 if kind.order == 1 else kind.order)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..kernels.errors import KernelError
 from ..kernels.expansion import Term, mixed
 from ..runtime.arrays import Array
 from .interface import Sum
@@ -82,6 +83,8 @@ class Assembly:
             charges = np.multiply(charges, weights, order="C")
         n, batch, _ = charges.shape
         if charges.dtype.kind == "c":
+            if not method.linear:
+                raise KernelError("the kernel is not linear in the values, so they must be real")
             parts = np.concatenate([charges.real, charges.imag], axis=1)
             sums = method.apply(parts.reshape(n, -1)).reshape(self.sizes[0], 2 * batch, -1)
             sums = sums[:, :batch] + 1j * sums[:, batch:]

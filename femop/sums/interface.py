@@ -43,6 +43,7 @@ class Sum(abc.ABC):
 
     name: str
     exact = True
+    linear = True
     weighted = True  # takes values times weights; otherwise it applies the weights itself
 
     @abc.abstractmethod

@@ -36,6 +36,7 @@ class NetworkSum(Sum):
 
     def __init__(self, network: Network, geometry: Geometry, request: Request) -> None:
         self.network, self.geometry, self.request = network, geometry, request
+        self.linear = network.linear
         self.c_in = network.shape[1] if network.shape else 1
         _check_given(network, geometry)
         self._require_memory(1)
@@ -51,9 +52,6 @@ class NetworkSum(Sum):
 
     def apply(self, charges: Array) -> Array:
         network = self.network
-        # Complex values arrive as their two parts, in twice the columns that were planned for.
-        if not network.linear and charges.shape[1] == 2 * self.request.columns:
-            raise KernelError(f"{_NOT_LINEAR}, so they must be real")
         values = charges.reshape(len(charges), -1, self.c_in)
         at_targets, at_sources = self._with_fields(values)
         if network.form == "value":

@@ -4,7 +4,7 @@ try:
     import torch  # noqa: F401
 except ModuleNotFoundError as error:
     raise ModuleNotFoundError(
-        "femop.torch needs PyTorch: pip install 'femop[torch]'", name=error.name
+        "femop.torch needs PyTorch: pip install torch", name=error.name
     ) from error
 
 from .importing import from_neuralop

@@ -176,15 +176,11 @@ def test_cut_cells_give_the_area_of_the_ball():
         IntegralOperator(kernel, femop.Partition(PART.tags, PART.weights), cut_cells=True)
 
 
-def test_a_cluster_gives_the_same_operator():
-    distributed = pytest.importorskip("distributed")
-    options = {"n_workers": 1, "processes": False, "dashboard_address": None}
-    options |= {"protocol": "tcp", "host": "127.0.0.1"}
-    with distributed.Client(set_as_default=False, **options) as client:
-        for name, tol in (("matrix", 0), ("singular", 1e-8), ("singular radius", 0)):
-            here = IntegralOperator(KERNELS[name], PART, AT)
-            there = IntegralOperator(KERNELS[name], PART, AT, tol, executor=client)
-            u, v = noise(here.shape[0]), noise(here.shape[1])
-            assert relative_error(there @ v, here @ v) < 1e-12 + tol
-            assert relative_error(there.H @ u, here.H @ u) < 1e-12 + tol
-            assert there.method == here.method
+def test_a_cluster_gives_the_same_operator(client):
+    for name, tol in (("matrix", 0), ("singular", 1e-8), ("singular radius", 0)):
+        here = IntegralOperator(KERNELS[name], PART, AT)
+        there = IntegralOperator(KERNELS[name], PART, AT, tol, executor=client)
+        u, v = noise(here.shape[0]), noise(here.shape[1])
+        assert relative_error(there @ v, here @ v) < 1e-12 + tol
+        assert relative_error(there.H @ u, here.H @ u) < 1e-12 + tol
+        assert there.method == here.method

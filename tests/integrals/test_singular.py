@@ -385,3 +385,16 @@ def test_queries_far_away_or_absent():
     part = femop.partition(box("triangle"))
     np.testing.assert_allclose(integrate(NEWTON, one, part, [[0.5, 1e4 + 0.5]]), 1e-4, rtol=1e-7)
     assert integrate(NEWTON, one, part, np.empty((0, 2))).shape == (0,)
+
+
+def test_kernel_that_is_singular_on_part_of_the_mesh():
+    part = femop.partition(femop.sample_mesh("square").refined())
+    at = part.tags[np.argmax(part.tags[:, 0])][None] + 1e-7
+
+    def partly(x, y):
+        return np.where(x[0] > 0.9, 1 / np.linalg.norm(x - y), 0)
+
+    results = [
+        femop.integrate(k, lambda p: 1, part, at) for k in (partly, femop.kernels.power_law())
+    ]
+    np.testing.assert_allclose(*results, rtol=1e-3)

@@ -127,3 +127,16 @@ def test_operator_is_linear_to_rounding():
     u, v = RANDOM.normal(size=(2, 20_000))
     assert operator.method == "hierarchical"
     assert relative_error(operator @ (u + 2 * v), operator @ u + 2 * (operator @ v)) < 1e-12
+
+
+def test_a_narrow_feature_between_the_sampled_rows_is_found():
+    def kernel(x, y):
+        bump = np.exp(-np.sum((x - 0.4) ** 2 + (y - 0.6) ** 2) / 0.02**2)
+        return np.exp(-np.sum((x - y) ** 2)) * (1 + bump)
+
+    for seed in range(6):
+        random = np.random.default_rng(seed)
+        part = Partition(np.round(32 * random.random((6000, 2))) / 32, np.ones(6000))
+        values = random.normal(size=6000)
+        result = integrate(kernel, values, part, tol=1e-7)
+        assert relative_error(result, integrate(kernel, values, part)) < 1e-7

@@ -10,19 +10,7 @@ import pytest
 import femop
 from femop.cli import main
 
-distributed = pytest.importorskip("distributed")
-
 SQUARE = femop.sample_mesh("square")
-
-
-@pytest.fixture(scope="module")
-def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "processes": True}
-    with (
-        distributed.LocalCluster(host="127.0.0.1", dashboard_address=None, **options) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
 
 
 @pytest.mark.parametrize(
@@ -56,6 +44,7 @@ def test_the_command_sends_a_users_file(client, tmp_path, monkeypatch):
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch, capsys):
+    pytest.importorskip("distributed")
     monkeypatch.setattr("femop.cli.cluster._PATIENCE", 0.2)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))

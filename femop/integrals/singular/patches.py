@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ...mesh import CellType, Group, Mesh, is_undistorted, map_reference, reference_rule
 from ...partitions import Partition
-from ...partitions.gauss import _extra_degree
+from ...partitions.gauss import extra_degree
 from ...runtime.arrays import Array
 
 HIGHEST_FIT = 3
@@ -128,7 +128,7 @@ def _samples(part: Partition, groups: list[Any]) -> Iterator[tuple[Basis, Array]
                 yield constant, cells[:, None]
         return
     rules = [
-        reference_rule(group.kind.family, part.degree + distorted * _extra_degree(group.kind))
+        reference_rule(group.kind.family, part.degree + distorted * extra_degree(group.kind))
         for group, _, distorted in groups
     ]
     # Gauss points are made group by group, and then sorted by cell.
