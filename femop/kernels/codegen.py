@@ -7,10 +7,12 @@ TILE_BYTES per feature. Constants arrive in `numbers`, so new values need no new
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..runtime.arrays import Array
+from ..runtime.simd import WIDE_BYTES
 from .expression import (
     BOTH,
     JUMPS,
@@ -24,7 +26,10 @@ from .expression import (
     rewritten,
     unless_zero,
 )
+from .intervals import value_range
 from .structure import is_difference, without_factor
+from .tilecache import compile_tile
+from .vectormath import EXP2_RANGE, SINE_RANGE
 
 TILE_BYTES = 2048
 
@@ -45,10 +50,10 @@ _OPERATIONS = {
     np.not_equal: ("simd.select({0} != {1}, one, 0.0)", 0.5),
     np.where: ("simd.select({0} != 0.0, {1}, {2})", 0.5),
     unless_zero: ("simd.select({0} == 0.0, 0.0, {1})", 1),
-    np.exp2: ("vectormath.exp2({0})", 7),
+    np.exp2: ("vectormath.exp2{variant}({0})", 7),
     np.log: ("vectormath.log({0})", 13),
-    np.sin: ("vectormath.sin({0})", 9),
-    np.cos: ("vectormath.cos({0})", 9),
+    np.sin: ("vectormath.sin{variant}({0})", 9),
+    np.cos: ("vectormath.cos{variant}({0})", 9),
     np.tanh: ("vectormath.tanh({0})", 12),
 }
 
@@ -60,26 +65,39 @@ from femop.runtime import simd
 def tile(x, rows, y, columns, numbers, out):
     one = simd.full_like(simd.load_wide(y, 0), 1.0)
     step = simd.lane_count(one)
-    stride = step * {tile_bytes} // simd.WIDE_BYTES
-    {per_tile}
+    stride = step * {vectors}
+    kept = simd.scratch(one, {kept})
+    {constants}
     for i in range(rows):
-        {per_row}
-        for j in range(0, columns, step):
-            {per_pair}
-            simd.store(out, i * columns + j, {result})
+        {passes}
 """
+_VECTORS = TILE_BYTES // WIDE_BYTES
 
 
 class Program(NamedTuple):
     """A tile function's source, and what to feed it."""
 
-    source: str
+    template: str  # with a gap for the variant of each of `calls`
+    calls: list[Node]
     numbers: list[float]
     targets: Evaluator  # of the features
     sources: Evaluator
     differences: list[tuple[int, int, float]]  # features f, g and a sign, used only as f - sign·g
     has_jumps: bool
     cycles: float
+
+    def compiled(self, precision: str, boxes: tuple[Array, Array] | None = None) -> Any:
+        """Return the C function. It is quicker if the points are known to lie in (2, d) `boxes`."""
+        variants = [_variant(call, precision, boxes) if boxes else "" for call in self.calls]
+        return compile_tile(self.template.format(*variants), precision, not self.has_jumps)
+
+
+def _variant(call: Node, precision: str, boxes: tuple[Array, Array]) -> str:
+    low, high = value_range(call.args[0], np.hstack(boxes), boxes[0].shape[1])
+    limit = (EXP2_RANGE if call.op is np.exp2 else SINE_RANGE)[precision]
+    if -limit < low and high < limit:
+        return "_bounded"
+    return "_decaying" if call.op is np.exp2 and high < limit / 2 else ""
 
 
 def generate(root: Node) -> Program | None:
@@ -89,50 +107,98 @@ def generate(root: Node) -> Program | None:
     nodes = [node for node in in_order([root], _is_per_pair) if _is_per_pair(node)]
     if any(node.op not in _OPERATIONS for node in nodes):
         return None
-
-    numbers: list[float] = []
-    features: dict[int, dict[tuple[Node, Node | None], int]] = {TARGET: {}, SOURCE: {}}
-    differences = []
-    names: dict[Node, str] = {}
-
-    def slot(node: Node, owner: Node | None) -> int:
-        return features[node.sides].setdefault((node, owner), len(features[node.sides]))
-
-    def name(node: Node, owner: Node | None = None) -> str:
-        if node in names:
-            return names[node]
-        if node.sides:
-            return f"{'x' if node.sides == TARGET else 'y'}{slot(node, owner)}"
-        numbers.append(node.value)
-        return f"c{len(numbers) - 1}"
-
-    lines = []
-    for node in nodes:
-        owner = node if is_difference(node) else None
-        if owner:
-            f, g = sorted(node.args, key=lambda arg: arg.sides)
-            differences.append((slot(f, owner), slot(g, owner), -1.0 if node.op is np.add else 1.0))
-        code = _OPERATIONS[node.op][0].format(*(name(arg, owner) for arg in node.args))
-        names[node] = f"t{len(names)}"
-        lines.append(f"{names[node]} = {code}")
-    result = name(root)
-
-    width = len(features[TARGET])
-    loads = [f"y{k} = simd.load_wide(y, {k} * stride + j)" for k in features[SOURCE].values()]
-    source = _TEMPLATE.format(
-        tile_bytes=TILE_BYTES,
-        per_tile="\n    ".join(
-            f"c{k} = simd.full_like(one, numbers[{k}])" for k in range(len(numbers))
-        ),
-        per_row="\n        ".join(
-            f"x{k} = simd.full_like(one, x[{width} * i + {k}])" for k in range(width)
-        ),
-        per_pair="\n            ".join(loads + lines),
-        result=result,
-    )
-    targets, sources = (Evaluator([node for node, _ in side]) for side in features.values())
+    writer = _Writer(_stages(nodes))
+    template = writer.source(root)
+    targets, sources = (Evaluator([node for node, _ in side]) for side in writer.features.values())
     cycles = sum(_OPERATIONS[node.op][1] for node in nodes)
-    return Program(source, numbers, targets, sources, differences, bool(jumps), cycles)
+    facts = writer.differences, bool(jumps), cycles
+    return Program(template, writer.calls, writer.numbers, targets, sources, *facts)
+
+
+def _stages(nodes: list[Node]) -> dict[Node, int]:
+    """Number the passes over a row: short loops overlap their iterations, and long ones stall.
+
+    Stage 0 is plain arithmetic, stage 1 its roots and quotients, and each elementary function
+    starts a stage of its own.
+    """
+    elementary = [node for node in nodes if "vectormath" in _OPERATIONS[node.op][0]]
+    stages: dict[Node, int] = {}
+    for node in nodes:
+        stages[node] = max(stages.get(arg, 0) for arg in node.args)
+        if node in elementary:
+            stages[node] = 2 + elementary.index(node)
+        elif elementary and node.op in (np.sqrt, np.divide):
+            stages[node] = max(stages[node], 1)
+    return stages
+
+
+class _Writer:
+    """Writes the passes, and collects the numbers and features that they read."""
+
+    def __init__(self, stages: dict[Node, int]) -> None:
+        self.numbers: list[float] = []
+        self.features: dict[int, dict[tuple[Node, Node | None], int]] = {TARGET: {}, SOURCE: {}}
+        self.differences: list[tuple[int, int, float]] = []
+        self.calls: list[Node] = []
+        self._stages = stages
+        self._names = {node: f"t{k}" for k, node in enumerate(stages)}
+        crossing = (a for node in stages for a in node.args if stages.get(a, np.inf) < stages[node])
+        self._kept = {node: k for k, node in enumerate(dict.fromkeys(crossing))}
+
+    def source(self, root: Node) -> str:
+        last = self._stages.get(root, 0)
+        bodies = {stage: self._body(stage) for stage in sorted({last, *self._stages.values()})}
+        bodies[last].append(f"simd.store(out, i * columns + j, {self._operand(root, None, last)})")
+        loops = {stage: ["for j in range(0, columns, step):", *bodies[stage]] for stage in bodies}
+        if 1 in loops:  # the divider works two vectors ahead, beside the first polynomial
+            del loops[1]
+            loops[2] = [
+                "for k in range(0, columns + 2 * step, step):",
+                *("j = min(k, columns - step)", *bodies[1]),
+                *("j = max(k - 2 * step, 0)", *bodies[2]),
+            ]
+        width = len(self.features[TARGET])
+        targets = [f"x{k} = simd.full_like(one, x[{width} * i + {k}])" for k in range(width)]
+        constants = (f"c{k} = simd.full_like(one, numbers[{k}])" for k in range(len(self.numbers)))
+        return _TEMPLATE.format(
+            vectors=_VECTORS,
+            kept=_VECTORS * len(self._kept) or 1,
+            constants="\n    ".join(constants),
+            passes="\n        ".join(targets + ["\n            ".join(a) for a in loops.values()]),
+        )
+
+    def _body(self, stage: int) -> list[str]:
+        lines = []
+        for node in (node for node, own in self._stages.items() if own == stage):
+            owner = node if is_difference(node) else None
+            if owner:
+                f, g = (self._slot(arg, owner) for arg in sorted(node.args, key=lambda a: a.sides))
+                self.differences.append((f, g, -1.0 if node.op is np.add else 1.0))
+            operands = (self._operand(arg, owner, stage) for arg in node.args)
+            code = _OPERATIONS[node.op][0].format(*operands, variant=f"{{{len(self.calls)}}}")
+            self.calls += [node] * ("{" in code)
+            lines.append(f"{self._names[node]} = {code}")
+            if node in self._kept:
+                lines.append(
+                    f"simd.store(kept, {self._kept[node]} * stride + j, {self._names[node]})"
+                )
+        return lines
+
+    def _slot(self, node: Node, owner: Node | None) -> int:
+        side = self.features[node.sides]
+        return side.setdefault((node, owner), len(side))
+
+    def _operand(self, node: Node, owner: Node | None, stage: int) -> str:
+        if node.sides == BOTH:
+            if self._stages[node] == stage:
+                return self._names[node]
+            return f"simd.load_wide(kept, {self._kept[node]} * stride + j)"
+        if node.sides == TARGET:
+            return f"x{self._slot(node, owner)}"
+        if node.sides == SOURCE:
+            return f"simd.load_wide(y, {self._slot(node, owner)} * stride + j)"
+        self.numbers.append(node.value)
+        return f"c{len(self.numbers) - 1}"
 
 
 def _is_per_pair(node: Node) -> bool:

@@ -99,6 +99,7 @@ def _bell(u: Interval, rate: float) -> Interval:
 # By name, each rising function's derivative, from its argument u and its value f.
 _RISING: dict[str, Callable[[Interval, Interval], Interval]] = {
     "exp": lambda u, f: f,
+    "exp2": lambda u, f: f * _exactly(np.log(2)),
     "expm1": lambda u, f: f + _UNIT,
     "log": lambda u, f: _where(u.low > 0, u.inverse(), _ALL),
     "log1p": lambda u, f: _where(u.low > -1, (u + _UNIT).inverse(), _ALL),
@@ -217,8 +218,7 @@ class _Enclosure:
         self._roots, self._nodes, self._dx, self._joined = roots, in_order(roots), dx, joined
         self._axes = np.flatnonzero(box[1] > box[0])
 
-    def __call__(self, boxes: Array) -> tuple[Array, Array]:
-        """Return (boxes, 3) bounds on the norm and both slopes, and (boxes, 2, roots) ranges."""
+    def jets(self, boxes: Array) -> dict[Node, _Jet]:
         jets: dict[Node, _Jet] = {}
         for node in self._nodes:
             if node.args:
@@ -229,6 +229,11 @@ class _Enclosure:
                 jets[node] = _Jet(Interval(*boxes[:, :, axis].T), unit)
             else:
                 jets[node] = _Jet(_exactly(node.value), _NIL)
+        return jets
+
+    def __call__(self, boxes: Array) -> tuple[Array, Array]:
+        """Return (boxes, 3) bounds on the norm and both slopes, and (boxes, 2, roots) ranges."""
+        jets = self.jets(boxes)
         ranges = np.empty((len(boxes), 2, len(self._roots)))
         slopes = np.empty((2, len(boxes), len(self._axes), len(self._roots)))
         for k, root in enumerate(self._roots):
@@ -242,6 +247,16 @@ class _Enclosure:
         sup = np.linalg.norm(np.abs(ranges).max(axis=1), axis=1)
         norms = (_spectral(slopes[:, :, side]) for side in (sides, ~sides))
         return np.column_stack([sup, *norms]), ranges
+
+
+def value_range(root: Node, box: Array, dx: int) -> tuple[float, float]:
+    """Return quick bounds on `root` over a (2, dx + dy) box; infinite if none are known."""
+    try:
+        with np.errstate(all="ignore"):
+            value = _Enclosure([root], box, dx, set()).jets(box[None])[root].value
+    except UnknownFunction:
+        return -np.inf, np.inf
+    return float(value.low.min()), float(value.high.max())
 
 
 def _spectral(ends: Array) -> Array:

@@ -8,20 +8,20 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.compiled import compiled
-from ..runtime.simd import WIDE_BYTES, call_address, pointer
+from ..runtime.simd import VECTOR_BYTES, call_address, pointer
 from .tilecache import compile_tile
 
 # e = exp(-|z|) cannot overflow, and the limit keeps it clear of slow subnormal numbers.
 _LOGISTIC = (
     "size = simd.absolute(z)",
-    f"e = vectormath.exp2(simd.select(size < 60.0, size, 60.0) * {-1 / math.log(2)})",
+    f"e = vectormath.exp2_bounded(simd.select(size < 60.0, size, 60.0) * {-1 / math.log(2)})",
     "logistic = simd.select(z < 0.0, e, simd.select(z == z, 1.0, z)) / (e + 1.0)",
 )
 # Φ(-t) = exp(-t²/2) · a polynomial in 1/(t + pole), up to a `last` t beyond which it is negligible.
 _NORMAL = (
     "size = simd.absolute(z)",
     "t = simd.select(size < {last}, size, {last})",
-    f"bell = vectormath.exp2(t * t * {-0.5 / math.log(2)})",
+    f"bell = vectormath.exp2_bounded(t * t * {-0.5 / math.log(2)})",
     "tail = bell * vectormath.polynomial((t - {pole}) / (t + {pole}), {coefficients})",
 )
 _NORMAL_FITS = {"float32": (6.0, 3.0, 7), "float64": (9.0, 4.0, 18)}  # last, pole, terms
@@ -89,7 +89,7 @@ def _normal_tail(last: float, pole: float, terms: int) -> tuple[float, ...]:
 
 def activated(name: str, values: Array) -> Array:
     """Return an activation of float32 or float64 values."""
-    padded = np.append(values, np.zeros(WIDE_BYTES, values.dtype))
+    padded = np.append(values, np.zeros(VECTOR_BYTES, values.dtype))
     _call(activation_tile(name, values.dtype.name, False).address, padded, values.size)
     return padded[: values.size].reshape(values.shape)
 

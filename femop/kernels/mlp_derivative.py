@@ -6,7 +6,7 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.compiled import compiled
-from ..runtime.simd import WIDE_BYTES, call_address, pointer
+from ..runtime.simd import VECTOR_BYTES, call_address, pointer
 from .cores import BlockFunction, Core
 from .derivative import derivative, differentiated
 from .errors import KernelError
@@ -62,7 +62,7 @@ def _slopes(core: Network, axis: int, mollifier: Evaluator | None, x: Array, y: 
 
 def _activated(name: str, values: Array) -> Array:
     """Return an activation's values and its slopes."""
-    both = np.zeros((2, values.size + WIDE_BYTES))
+    both = np.zeros((2, values.size + VECTOR_BYTES))
     both[0, : values.size] = values.ravel()
     _call(activation_tile(name, "float64", True).address, both[0], values.size, both[1])
     return both[:, : values.size].reshape(2, *values.shape)

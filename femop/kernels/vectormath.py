@@ -28,6 +28,10 @@ from ..runtime.simd import (
 )
 
 LN2 = math.log(2)
+# The largest arguments of the variants that skip their checks.
+EXP2_RANGE = {"float64": 1020.0, "float32": 124.0}
+SINE_RANGE = {"float64": 1e7, "float32": 1e4}
+_SINE64, _SINE32 = SINE_RANGE.values()
 
 
 def _fit(taylor: Callable[[int], float], low: float, high: float, count: int) -> tuple[float, ...]:
@@ -59,19 +63,17 @@ _ROUND64, _ROUND32 = 1.5 * 2.0**52, 1.5 * 2.0**23
 
 @compiled(inline=True)
 def polynomial(t: Any, coefficients: Any) -> Any:
-    """Return Σ coefficients[k]·tᵏ, by even and odd parts, which halves the chain of latencies."""
-    last = len(coefficients) - 1
-    square = t * t
-    upper, lower = full_like(t, coefficients[last]), full_like(t, coefficients[last - 1])
-    for k in range(last - 2, -1, -1):
-        upper, lower = lower, upper * square + coefficients[k]
-    return upper * t + lower
+    """Return Σ coefficients[k]·tᵏ."""
+    total = full_like(t, coefficients[len(coefficients) - 1])
+    for k in range(len(coefficients) - 2, -1, -1):
+        total = total * t + coefficients[k]
+    return total
 
 
 @compiled(inline=True)
-def _exp2_parts(t: Any, for_double: Any, for_single: Any) -> Any:
-    """Return the integer k nearest to t, as exponent bits, and 2^(t-k) - 1."""
-    rounder = by_precision(t, _ROUND64, _ROUND32)
+def _exp2_parts(t: Any, for_double: Any, for_single: Any, extra: float) -> Any:
+    """Return `extra` plus the integer k nearest to t, as exponent bits, and 2^(t-k) - 1."""
+    rounder = by_precision(t, _ROUND64, _ROUND32) + extra
     rounded = t + rounder
     fraction = t - (rounded - rounder)
     excess = fraction * polynomial(fraction, by_precision(t, for_double, for_single))
@@ -79,20 +81,28 @@ def _exp2_parts(t: Any, for_double: Any, for_single: Any) -> Any:
 
 
 @compiled(inline=True)
+def exp2_bounded(t: Any) -> Any:
+    """Return 2^t, for |t| within EXP2_RANGE."""
+    exponent, excess = _exp2_parts(t, _EXP64, _EXP32, 0.0)
+    return add_bits(excess + 1.0, exponent)
+
+
+@compiled(inline=True)
+def exp2_decaying(t: Any) -> Any:
+    """Return 2^t, for t below half of EXP2_RANGE. A second factor reaches the subnormal numbers."""
+    exponent, excess = _exp2_parts(t, _EXP64, _EXP32, 60.0)
+    scaled = add_bits(excess + 1.0, exponent)
+    return select(t < by_precision(t, -1076.0, -151.0), 0.0, scaled) * 2.0**-60
+
+
+@compiled(inline=True)
 def exp2(t: Any) -> Any:
     """Return 2^t."""
-    if all_lanes(absolute(t) < by_precision(t, 1021.0, 125.0)):
-        exponent, excess = _exp2_parts(t, _EXP64, _EXP32)
-        return add_bits(excess + 1.0, exponent)
-    limit = by_precision(t, 1080.0, 155.0)
-    if all_lanes(t < -limit):
-        return full_like(t, 0.0)
-    # Scaling in two steps reaches the subnormal numbers and infinity with one rounding.
-    exponent, excess = _exp2_parts(t, _EXP64, _EXP32)
-    factor = select(t < 0.0, full_like(t, 2.0**-64), 2.0**64)
+    exponent, excess = _exp2_parts(t, _EXP64, _EXP32, 0.0)
+    factor = select(t < 0.0, full_like(t, 2.0**-60), 2.0**60)
     scaled = add_bits(excess + 1.0, add_bits(exponent, sub_bits(full_like(t, 1.0), factor)))
     beyond = select(t < 0.0, 0.0, t * np.inf)
-    return select(absolute(t) < limit, scaled, beyond) * factor
+    return select(absolute(t) < by_precision(t, 1076.0, 151.0), scaled, beyond) * factor
 
 
 @compiled(inline=True)
@@ -126,19 +136,29 @@ def _shifted_sine(x: Any, shift: float) -> Any:
 
 
 @compiled(inline=True)
+def sin_bounded(x: Any) -> Any:
+    """Return the sine, for |x| within SINE_RANGE."""
+    return _shifted_sine(x, 0.0)
+
+
+@compiled(inline=True)
+def cos_bounded(x: Any) -> Any:
+    """Return the cosine, for |x| within SINE_RANGE."""
+    return _shifted_sine(x, 0.5)
+
+
+@compiled(inline=True)
 def sin(x: Any) -> Any:
     """Return the sine."""
-    if all_lanes(absolute(x) < by_precision(x, 1e7, 1e4)):
-        return _shifted_sine(x, 0.0)
-    return slow_sin(x)
+    near = all_lanes(absolute(x) < by_precision(x, _SINE64, _SINE32))
+    return sin_bounded(x) if near else slow_sin(x)
 
 
 @compiled(inline=True)
 def cos(x: Any) -> Any:
     """Return the cosine."""
-    if all_lanes(absolute(x) < by_precision(x, 1e7, 1e4)):
-        return _shifted_sine(x, 0.5)
-    return slow_cos(x)
+    near = all_lanes(absolute(x) < by_precision(x, _SINE64, _SINE32))
+    return cos_bounded(x) if near else slow_cos(x)
 
 
 @compiled(inline=True)
@@ -146,7 +166,7 @@ def tanh(x: Any) -> Any:
     """Return the hyperbolic tangent."""
     size = absolute(x)
     twice = select(size < 20.0, size, 20.0) * (2 / LN2)
-    exponent, excess = _exp2_parts(twice, _EXPM1_64, _EXPM1_32)
+    exponent, excess = _exp2_parts(twice, _EXPM1_64, _EXPM1_32, 0.0)
     scale = add_bits(exponent, 1.0)
     expm1 = scale * excess + (scale - 1.0)
     return select(x == x, xor_bits(expm1 / (expm1 + 2.0), xor_bits(x, size)), x)

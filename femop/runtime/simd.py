@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-NARROW_BYTES = 64
+VECTOR_BYTES = 64
 WIDE_BYTES = 128
 
 
@@ -119,6 +119,8 @@ shift_left, shift_right = _bitwise(ir.IRBuilder.shl), _bitwise(ir.IRBuilder.lshr
 
 
 def _loader(size: int) -> Any:
+    """Make a function that reads `size` bytes of lanes at `offset` elements past a pointer."""
+
     def typed(_: Any, source: Any, offset: Any) -> Any:
         lanes = Lanes(source.dtype, size * 8 // source.dtype.bitwidth)
 
@@ -132,7 +134,18 @@ def _loader(size: int) -> Any:
     return intrinsic(typed)
 
 
-load, load_wide = _loader(NARROW_BYTES), _loader(WIDE_BYTES)
+load, load_wide = _loader(VECTOR_BYTES), _loader(WIDE_BYTES)
+
+
+@intrinsic(prefer_literal=True)
+def scratch(_: Any, lanes: Any, count: Any) -> Any:
+    """Return a pointer to a constant `count` of vectors on the stack."""
+
+    def lower(context: Any, builder: Any, _s: Any, values: Any) -> Any:
+        room = cgutils.alloca_once(builder, values[0].type, count.literal_value)
+        return builder.bitcast(room, values[0].type.element.as_pointer())
+
+    return types.CPointer(lanes.dtype)(lanes, count), lower
 
 
 @intrinsic

@@ -9,14 +9,15 @@ import numpy as np
 
 from ..kernels.cores import PairFunction
 from ..kernels.expression import Evaluator
-from ..kernels.tilecache import compile_tile
 from ..runtime.arrays import Array
+from ..runtime.curve import bounds
 from ..runtime.threads import run_blocks
 from . import loops
 from .interactions import Interactions, cut, tasks
 
 _NUMPY_BLOCK = 1 << 15  # values at a time, which keeps NumPy's temporaries in cache
 _SINGLE_ERROR = 2e-6
+_FEWEST_BOXED_PAIRS = 8e6  # to repay the search for the ranges of a tile's arguments
 
 
 class Bound(abc.ABC):
@@ -47,7 +48,9 @@ class _Compiled(Bound):
                 middle = (sources[:, g].min() + sources[:, g].max()) / 2
                 targets[:, f] -= sign * middle
                 sources[:, g] -= middle
-        self._tile = compile_tile(program.source, precision.__name__, not program.has_jumps)
+        large = program.calls and len(x) * len(y) > _FEWEST_BOXED_PAIRS
+        boxes = (np.array(bounds(x)), np.array(bounds(y))) if large else None
+        self._tile = program.compiled(precision.__name__, boxes)
         with np.errstate(over="ignore"):
             arrays = [np.asarray(a, precision) for a in (program.numbers, targets, sources)]
         self._arguments = (self._tile.address, *arrays)

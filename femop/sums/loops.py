@@ -12,6 +12,7 @@ from ..kernels.codegen import TILE_BYTES
 from ..runtime.arrays import Array
 from ..runtime.compiled import compiled
 from ..runtime.simd import (
+    VECTOR_BYTES,
     WIDE_BYTES,
     advance,
     call_address,
@@ -66,6 +67,31 @@ def _contract(block: Any, width: int, charges: Any, mirror: bool, own: Any, back
     return total(a), total(b), total(c), total(d)
 
 
+@compiled(inline=True)
+def _contract_channels(
+    block: Any, width: int, index: Array, count: int, charges: Any, channels: int
+) -> Any:
+    """Return four rows of `block` times one vector of channels of each source's `charges`."""
+    a = b = c = d = full_like(load(block, 0), 0.0)
+    for j in range(count):
+        q = load(charges, np.intp(index[np.uintp(j)]) * channels)
+        a, b = a + q * block[j], b + q * block[width + j]
+        c, d = c + q * block[2 * width + j], d + q * block[3 * width + j]
+    return a, b, c, d
+
+
+@compiled(inline=True)
+def _mirror_channels(
+    block: Any, width: int, count: int, charges: Any, rows: Any, back: Any, channels: int
+) -> None:
+    """Add to each source's `back` its column of `block` times the charges of the four `rows`."""
+    a, b = load(charges, rows[0] * channels), load(charges, rows[1] * channels)
+    c, d = load(charges, rows[2] * channels), load(charges, rows[3] * channels)
+    for j in range(count):
+        upper = load(back, j * channels) + a * block[j] + b * block[width + j]
+        store(back, j * channels, upper + c * block[2 * width + j] + d * block[3 * width + j])
+
+
 @compiled
 def multiply(
     tile: int,
@@ -91,6 +117,11 @@ def multiply(
     block = np.empty((4, size), y.dtype)
     q = np.empty((channels, size), y.dtype)
     back = np.empty((channels, size), y.dtype)
+    # Whole vectors of channels run across the lanes. For the others, the sources do.
+    lanes = VECTOR_BYTES // y.itemsize
+    whole = channels // lanes * lanes
+    four_rows = np.empty(4 * lanes, y.dtype)
+    out, staged = pointer(block), pointer(four_rows)
     row = column = 0
     for group in range(len(groups)):
         first, last = groups[group, 0], groups[group, 1]
@@ -99,37 +130,47 @@ def multiply(
             place, done, count, width = _pack(
                 ranges, place, done, offsets[group + 1], y, index, packed
             )
-            for c in range(channels):
+            for c in range(whole, channels):
                 for j in range(width):
                     q[c, j] = charges[index[j], c] if j < count else 0
                     back[c, j] = 0
+            effects = advance(pointer(mirrored), column * channels)
+            for j in range(count * channels if mirror and whole else 0):
+                effects[j] = 0
             for i in range(first, last, 4):
-                rows = min(4, last - i)
+                height = min(4, last - i)
                 targets = advance(pointer(x), i * x.shape[1])
-                out = pointer(block)
-                call_address(tile, (targets, rows, pointer(packed), width, pointer(numbers), out))
-                for j in range(rows * width, 4 * width):
+                call_address(tile, (targets, height, pointer(packed), width, pointer(numbers), out))
+                for j in range(height * width, 4 * width):
                     out[j] = 0
-                for c in range(channels):
-                    own = q[0, 0], q[0, 0], q[0, 0], q[0, 0]
+                rows = i, min(i + 1, last - 1), min(i + 2, last - 1), min(i + 3, last - 1)
+                totals = advance(pointer(sums), (row + i - first) * channels)
+                for c in range(0, whole, lanes):
+                    some = advance(pointer(charges), c)
+                    vectors = _contract_channels(out, width, index, count, some, channels)
+                    for k in range(4):
+                        store(staged, k * lanes, vectors[k])
+                        for lane in range(lanes):
+                            totals[k * channels + c + lane] += staged[k * lanes + lane]
+                    if mirror:
+                        _mirror_channels(
+                            out, width, count, some, rows, advance(effects, c), channels
+                        )
+                for c in range(whole, channels):
+                    own = q[c, 0], q[c, 0], q[c, 0], q[c, 0]
                     if mirror:
                         own = (
-                            charges[i, c],
-                            charges[min(i + 1, last - 1), c],
-                            charges[min(i + 2, last - 1), c],
-                            charges[min(i + 3, last - 1), c],
-                        )
-                    start = c * size
-                    four = _contract(
-                        out, width, advance(pointer(q), start), mirror, own,
-                        advance(pointer(back), start),
-                    )  # fmt: skip
+                            charges[rows[0], c], charges[rows[1], c],
+                            charges[rows[2], c], charges[rows[3], c],
+                        )  # fmt: skip
+                    some, other = advance(pointer(q), c * size), advance(pointer(back), c * size)
+                    four = _contract(out, width, some, mirror, own, other)
                     for k in range(4):
-                        sums[np.uintp(row + i - first + k), c] += four[k]
+                        totals[k * channels + c] += four[k]
             if mirror:
-                for c in range(channels):
+                for c in range(whole, channels):
                     for j in range(count):
-                        mirrored[np.uintp(column + j), c] = back[c, j]
+                        effects[j * channels + c] = back[c, j]
                 column += count
         row += last - first
 

@@ -8,7 +8,7 @@ from ..kernels.cores import PairFunction
 from ..runtime.arrays import Array
 from ..runtime.compiled import compiled
 from ..runtime.memory import available_bytes
-from ..runtime.simd import NARROW_BYTES, full_like, lane_count, load, pointer, store
+from ..runtime.simd import VECTOR_BYTES, full_like, lane_count, load, pointer, store
 from ..runtime.threads import run_blocks, run_in_order
 from .bound import Bound, bind
 from .direct import DirectSum
@@ -95,7 +95,7 @@ def sparse_sum(function: PairFunction, geometry: Geometry, precision: Any) -> Re
 def _multiply(matrix: list[Rows], charges: Array, height: int) -> Array:
     kind = matrix[0].values.dtype
     channels = charges.shape[1]
-    padding = 0 if channels == 1 else -channels % (NARROW_BYTES // kind.itemsize)
+    padding = 0 if channels == 1 else -channels % (VECTOR_BYTES // kind.itemsize)
     charges = np.require(
         np.pad(charges, ((0, 0), (0, padding))) if padding else charges, kind, ["C", "W"]
     )

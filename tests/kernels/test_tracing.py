@@ -199,7 +199,7 @@ def test_structure(function, symmetric, stationary, separable):
 
 def test_a_new_length_needs_no_new_code():
     cores = (femop.kernels.matern(length).expansion(3, 3).terms[0].core for length in (0.3, 0.7))
-    assert len({core.program.source for core in cores}) == 1
+    assert len({core.program.template for core in cores}) == 1
 
 
 def test_algebra():

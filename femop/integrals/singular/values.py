@@ -6,7 +6,6 @@ import numpy as np
 
 from ...kernels.codegen import TILE_BYTES
 from ...kernels.cores import PairFunction
-from ...kernels.tilecache import compile_tile
 from ...runtime.arrays import Array
 from ...runtime.compiled import compiled
 from ...runtime.simd import advance, call_address, pointer
@@ -22,7 +21,7 @@ class OffsetKernel:
     def __init__(self, core: PairFunction, dim: int) -> None:
         self.core, self._origin = core, np.zeros((1, dim))
         if program := core.program:
-            self._tile = compile_tile(program.source, "float64", not program.has_jumps)
+            self._tile = program.compiled("float64")
             self._numbers = np.array(program.numbers, float)
             self._target = np.array(program.targets(self._origin, self._origin), float)
 
