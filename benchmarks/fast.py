@@ -17,10 +17,10 @@ TOL = 1e-6
 CORES = len(os.sched_getaffinity(0))
 # ferreus-bbfmm's quickest (order, points per cell, epsilon) within TOL, from the `tune` case.
 FERREUS = {
-    ("1/r", 100_000): (7, 256, 1e-7),
+    ("1/r", 100_000): (8, 512, 1e-7),
     ("1/r", 1_000_000): (8, 256, 1e-7),
-    ("exp(-r)", 100_000): (7, 256, 1e-7),
-    ("exp(-r)", 1_000_000): (7, 256, 1e-7),
+    ("exp(-r)", 100_000): (7, 128, 1e-7),
+    ("exp(-r)", 1_000_000): (7, 128, 1e-7),
 }
 
 
@@ -187,15 +187,21 @@ def compare_radius(cloud, reach):
     whole = (upper + upper.T + scipy.sparse.eye_array(count)).tocsr()
     arrays = whole.indptr.astype(np.int32), whole.indices.astype(np.int32), whole.data
     matrix = torch.sparse_csr_tensor(*map(torch.from_numpy, arrays), whole.shape)
-    operator = femop.IntegralOperator(local, cloud.part)
-    for shape in [(count,), (count, 16)]:
-        values = np.random.default_rng(1).random(shape)
-        in_order = torch.from_numpy(values[order])
-        runners = {
-            "femop": functools.partial(operator.dot, values),
-            "torch CSR": functools.partial(matrix.matmul, in_order),
-        }
-        report(f"radius, {dim}D, stored, {values[0].size} ch", alternate(runners, 9), 1)
+    places = torch.from_numpy(np.argsort(order))
+    operators = {
+        "tree order": (femop.Partition(cloud.points[order], cloud.part.weights), matrix.matmul),
+        "random order": (cloud.part, lambda v: (matrix @ v[torch.from_numpy(order)])[places]),
+    }
+    for label, (part, peer) in operators.items():
+        operator = femop.IntegralOperator(local, part)
+        for shape in [(count,), (count, 16)]:
+            values = np.random.default_rng(1).random(shape)
+            runners = {
+                "femop": functools.partial(operator.dot, values),
+                "torch CSR": functools.partial(peer, torch.from_numpy(values)),
+            }
+            case = f"radius, {dim}D, stored, {label}, {values[0].size} ch"
+            report(case, alternate(runners, 9, pause=0.05), 1)
 
 
 def growth(sizes):

@@ -43,9 +43,8 @@ class Nodal(Scheme):
         if gradient:
             return super().evaluate(coefficients, points, nearest, gradient)
         locator = self._mesh.locator
-        location = locator.find(points, nearest)
-        values = locator.interpolate(coefficients, location, self.corners_only)
-        return values[:, None], location.cells < 0
+        values, outside = locator.evaluate(coefficients, points, nearest, self.corners_only)
+        return values[:, None], outside
 
 
 class Mean(Nodal):

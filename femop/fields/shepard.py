@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from ..mesh import Mesh
-from ..mesh.location import BoxTree, read_only
+from ..mesh.location import BoxTree
 from ..partitions import Partition
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, read_only
 from ..runtime.compiled import compiled
 from ..runtime.curve import morton_order
 from ..runtime.threads import run_ranges, thread_count

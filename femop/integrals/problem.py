@@ -12,7 +12,7 @@ from ..kernels.derivative import GradientKernel
 from ..kernels.diagonal import Diagonal, diagonal_of
 from ..kernels.expansion import Expansion, Term
 from ..partitions import Partition
-from ..runtime.arrays import Array, as_numbers, as_points
+from ..runtime.arrays import Array, all_finite, as_numbers, as_points
 from ..runtime.memory import require_memory
 from ..sums import Geometry
 from .parts import Composition, Correction, Part
@@ -138,7 +138,7 @@ class Problem:
         is_complex = self.expansion.is_complex or sums.dtype.kind == "c"
         with np.errstate(over="ignore"):
             result = sums.astype(_complex(precision) if is_complex else precision, copy=False)
-        if np.isfinite(result).all():
+        if all_finite(result):
             return result
         rows = np.flatnonzero(~np.isfinite(sums.reshape(len(sums), -1)).all(axis=1))
         x, y = self.geometry.targets, self.geometry.sources

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, read_only
 from .cells import CellType, cell_type
 
 
@@ -26,13 +26,6 @@ class Group(NamedTuple):
     def select(self, rows: Array | slice) -> "Group":
         """Return the group of some of these cells."""
         return Group(self.kind, self.nodes[rows], self.cells[rows])
-
-
-def read_only(array: Array) -> Array:
-    """Return a C-ordered view that cannot be written to."""
-    view = np.ascontiguousarray(array).view()
-    view.flags.writeable = False
-    return view
 
 
 def joined(arrays: Sequence[Array]) -> Array:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Array
-from .blocks import Block, mask_of, read_only
+from ..runtime.arrays import Array, read_only
+from .blocks import Block, mask_of
 
 
 class Contents(NamedTuple):

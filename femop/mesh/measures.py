@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, read_only
 from ..runtime.compiled import compiled
 from ..runtime.threads import run_ranges
-from .blocks import Group, read_only
+from .blocks import Group
 from .cells import cell_type
 from .errors import MeshError
 from .quadrature import Rule, reference_rule

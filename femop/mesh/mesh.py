@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..runtime.arrays import Array, as_count, as_points, as_positive
+from ..runtime.arrays import Array, as_count, as_points, as_positive, read_only
 from . import inputs, measures
 from .bisection import bisect
-from .blocks import Block, Group, group_blocks, read_only, select_cells
+from .blocks import Block, Group, group_blocks, select_cells
 from .contents import Contents
 from .errors import MeshError
 from .geometry import cell_centroids

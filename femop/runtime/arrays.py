@@ -4,9 +4,20 @@ import operator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .threads import run_ranges
 
 Array = NDArray[Any]
+
+
+def all_finite(array: Array) -> bool:
+    """Return whether no entry is NaN or infinite."""
+    if array.size > 1 << 20 and array.flags.c_contiguous:
+        flat, verdicts = array.ravel(), []
+        run_ranges(lambda a, b: verdicts.append(np.isfinite(flat[a:b]).all()), array.size, 1 << 18)
+        return all(verdicts)
+    return bool(np.isfinite(array).all())
 
 
 def as_numbers(values: ArrayLike, name: str) -> Array:
@@ -16,7 +27,7 @@ def as_numbers(values: ArrayLike, name: str) -> Array:
     array = np.asarray(values)
     if array.dtype.kind not in "biufc":
         raise ValueError(f"{name} must hold numbers, but has dtype {array.dtype}")
-    if not np.isfinite(array).all():
+    if not all_finite(array):
         bad = np.argwhere(~np.isfinite(np.atleast_1d(array)))
         raise ValueError(
             f"{name} must be finite, but {len(bad)} of {array.size} entries are NaN or infinite, "
@@ -57,3 +68,17 @@ def frozen(array: ArrayLike) -> Array:
     copy = np.array(array, order="C")
     copy.flags.writeable = False
     return copy
+
+
+def read_only(array: Array) -> Array:
+    """Return a C-ordered view that cannot be written to, which is one type to compiled loops."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
+
+
+def aligned_empty(shape: tuple[int, int], dtype: DTypeLike = float) -> Array:
+    """Return an empty array that starts on a cache line, so that no vector load spans two."""
+    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
+    room = np.empty(size + 64, np.uint8)
+    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)

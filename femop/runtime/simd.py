@@ -161,7 +161,10 @@ def store(_: Any, target: Any, offset: Any, lanes: Any) -> Any:
 
 @intrinsic
 def pointer(_: Any, array: Any) -> Any:
-    """Return a pointer to the start of a contiguous array, which the caller must keep alive."""
+    """Return a pointer to the start of a contiguous array, which the caller must keep alive.
+
+    numba frees a local array after its last mention, however long the pointer is used.
+    """
 
     def lower(context: Any, builder: Any, _s: Any, values: Any) -> Any:
         return context.make_array(array)(context, builder, values[0]).data

@@ -77,20 +77,22 @@ class Assembly:
 
     def _apply_stage(self, stage: Stage, values: Array) -> Array:
         method, before, after = stage
-        weights = self.weights[:, None, None]
-        charges = _mix(before, values)
-        if method.weighted and not self._flipped:
-            charges = np.multiply(charges, weights, order="C")
-        n, batch, _ = charges.shape
-        if charges.dtype.kind == "c":
+        inputs = _mix(before, values)
+        batch, is_complex = inputs.shape[1], inputs.dtype.kind == "c"
+        if is_complex:
             if not method.linear:
                 raise KernelError("the kernel is not linear in the values, so they must be real")
-            parts = np.concatenate([charges.real, charges.imag], axis=1)
-            sums = method.apply(parts.reshape(n, -1)).reshape(self.sizes[0], 2 * batch, -1)
-            sums = sums[:, :batch] + 1j * sums[:, batch:]
+            inputs = np.concatenate([inputs.real, inputs.imag], axis=1)
+        if method.weighted and not self._flipped:
+            sums = method.apply_weighted(inputs, self.weights)
         else:
-            sums = method.apply(charges.reshape(n, -1)).reshape(self.sizes[0], batch, -1)
-        return _mix(after, sums * weights if method.weighted and self._flipped else sums)
+            sums = method.apply(inputs.reshape(len(inputs), -1))
+        sums = sums.reshape(self.sizes[0], inputs.shape[1], -1)
+        if is_complex:
+            sums = sums[:, :batch] + 1j * sums[:, batch:]
+        if method.weighted and self._flipped:
+            sums = sums * self.weights[:, None, None]
+        return _mix(after, sums)
 
 
 def _mix(factor: Array | None, values: Array) -> Array:

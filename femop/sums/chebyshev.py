@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, read_only
 from ..runtime.compiled import compiled
 from ..runtime.threads import run_blocks, run_in_order
 from .interactions import cut, lengths, tasks
@@ -71,12 +71,10 @@ class Boxes:
 
     def _run(self, job: slice, values: Array, coefficients: Array, outward: bool) -> None:
         pieces, owners = self._pieces
-        points = self.points.view()
-        points.flags.writeable = False  # one compiled type for every caller's points
         first = owners[job.start]
         _transfer(
-            points, self.order, pieces[job], owners[job] - first, self.centres[first:],
-            2 / self.widths, self.degrees, values, coefficients, outward,
+            read_only(self.points), self.order, pieces[job], owners[job] - first,
+            self.centres[first:], 2 / self.widths, self.degrees, values, coefficients, outward,
         )  # fmt: skip
 
     def _span(self, job: slice) -> slice:

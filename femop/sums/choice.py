@@ -14,13 +14,13 @@ from .assembly import Assembly, Stage, narrowest
 from .direct import dense_sum
 from .factored import FactoredSum
 from .interface import Geometry, Sum
-from .neighbours import MOST_DIMENSIONS
-from .sparse import sparse_sum
+from .neighbours import MOST_DIMENSIONS, Neighbours
+from .sparse import SparseSum
 
 log = logging.getLogger("femop")
 
 METHODS = ("dense", "sparse", "factored", "grid", "hierarchical")
-_TOO_QUICK_TO_COMPRESS = 3e-3
+_TOO_QUICK_TO_COMPRESS = 8e-3
 
 
 class Request(NamedTuple):
@@ -86,7 +86,9 @@ def _plan_pairs(function: PairFunction, geometry: Geometry, request: Request) ->
     (m, dim), n = geometry.targets.shape, len(geometry.sources)
     searching = 1e-3 + 2e-7 * (n if geometry.same_points else m + n)
     if function.radius and dim <= MOST_DIMENSIONS and choice.might_use("sparse", searching):
-        choice.offer(sparse_sum(function, geometry, request.precision))
+        choice.offer(
+            SparseSum(function, Neighbours.of(geometry, function.radius), request.precision)
+        )
     scalar = not (function.shape or function.is_complex)
     if request.tol and scalar and choice.seconds * request.products > _TOO_QUICK_TO_COMPRESS:
         _compress(function, geometry, choice)
@@ -113,13 +115,13 @@ def _compress(function: PairFunction, geometry: Geometry, choice: _Choice) -> No
     from .grid import grid_sum, least_grid_seconds  # these load SciPy's LAPACK and FFT
     from .hierarchical import hierarchical_seconds, hierarchical_sum
 
-    tol, columns = choice.request.tol, choice.request.columns
+    tol, _, columns, products, _ = choice.request
     tree_seconds = hierarchical_seconds(function, geometry, tol, columns)
     tried = False
     if not function.apart and choice.might_use("grid", *least_grid_seconds(function, geometry)):
         worth_a_tree = choice.might_use("hierarchical", *tree_seconds)
-        budget = sum(tree_seconds) if worth_a_tree else choice.seconds
-        choice.offer(grid_sum(function, geometry, tol, columns, budget))
+        budget = tree_seconds[0] / products + tree_seconds[1] if worth_a_tree else choice.seconds
+        choice.offer(grid_sum(function, geometry, tol, columns, products, budget))
         tried = True
     if choice.might_use("hierarchical", *tree_seconds):
         choice.offer(hierarchical_sum(function, geometry, tol, columns))

@@ -14,7 +14,7 @@ from .bound import matrices
 from .chebyshev import tensor_points
 from .interface import Sum
 
-_MOST_VALUES = 6e7
+FFT_SECONDS = 25e-9  # per value of the padded lattice, there and back
 
 
 def lattice_weights(coordinates: Array, step: float, stencil: int) -> tuple[Array, Array]:
@@ -34,13 +34,6 @@ def lattice_weights(coordinates: Array, step: float, stencil: int) -> tuple[Arra
 def _padded(targets: list[Array], sources: list[Array]) -> list[int]:
     pairs = zip(targets, sources, strict=True)
     return [scipy.fft.next_fast_len(len(x) + len(y) - 1, real=True) for x, y in pairs]
-
-
-def convolution_seconds(
-    function: PairFunction, targets: list[Array], sources: list[Array], channels: int
-) -> float:
-    size = math.prod(_padded(targets, sources))
-    return size * (function.seconds + 14e-9 + 12e-9 * channels) if size < _MOST_VALUES else np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +61,7 @@ class Convolution(Sum):
         return cls(spectrum, padded, list(map(len, targets)), list(map(len, sources)))
 
     def cost(self, channels: int) -> float:
-        return math.prod(self.padded) * 12e-9 * channels
+        return math.prod(self.padded) * FFT_SECONDS * channels
 
     def apply(self, charges: Array) -> Array:
         return np.column_stack([self._convolve(column).ravel() for column in charges.T])

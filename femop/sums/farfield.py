@@ -22,16 +22,18 @@ class FarField(NamedTuple):
     points: Array  # (rank, d), about the centre
     degrees: int
     basis: Array  # (degrees^d, rank): from a box's Chebyshev moments to charges at `points`
+    chosen: Array  # which Chebyshev nodes the points are
+    weights: Array  # (rank, degrees^d): values at those to values at all, scaled by their shares
 
 
 def expected_rank(dim: int, tol: float) -> float:
     digits = -math.log10(tol)
-    return {1: 1.5 * digits, 2: 2 * digits + 0.4 * digits**2, 3: 2.9 * digits**2}[dim]
+    return {1: 1.5 * digits, 2: 2 * digits + 0.5 * digits**2, 3: 3.3 * digits**2}[dim]
 
 
 def setup_seconds(function: PairFunction, dim: int, tol: float) -> float:
     """Estimate the time that one `FarSampler.compress` takes."""
-    terms, rows = (1.5 - math.log10(tol)) ** dim, 5 * expected_rank(dim, tol)
+    terms, rows = (1.8 - math.log10(tol)) ** dim, 10 * expected_rank(dim, tol)
     return 2e-3 + terms * rows * (function.seconds + 8e-9 + 0.08e-9 * terms)
 
 
@@ -54,9 +56,10 @@ class FarSampler:
         shape = (len(self._centres), 3 * count)
         directions = self._random.uniform(-1, 1, (*shape, self._dim))
         directions /= np.abs(directions).max(axis=2, keepdims=True)
+        directions *= np.sqrt(np.abs(directions))  # toward the middles of the faces
         farthest = max(float(np.ptp(self._domain, axis=0).max()) / self._width, 3.5)
         reach = np.where(self._random.random(shape) < 0.9, 3.5, farthest)
-        distances = 1.5 * (reach / 1.5) ** (self._random.random(shape) ** 2)
+        distances = 1.5 * (reach / 1.5) ** (self._random.random(shape) ** 4)
         points = self._centres + self._width * distances[..., None] * directions
         if not self._functions[0].stationary:  # which may be undefined outside the domain
             clipped = np.clip(points, *self._domain)
@@ -85,8 +88,11 @@ class FarSampler:
         """The kernel's mean size on the samples."""
         return float(np.abs(self._lines).mean())
 
-    def compress(self, tol: float, floor: float) -> FarField | None:
-        """Aim at `tol` times the larger of the kernel's size and `floor`; None if it is rough."""
+    def compress(self, tol: float, floor: float, earlier: FarField | None) -> FarField | None:
+        """Aim at `tol` times the larger of the kernel's size and `floor`; None if it is rough.
+
+        An `earlier` level's answer is kept if it suits this one, as it does for a power law.
+        """
         scale = max(float(np.abs(self._lines).max()), floor)
         if not np.isfinite(self._lines).all():
             return None
@@ -94,27 +100,36 @@ class FarSampler:
         size = math.sqrt(np.mean(lines**2))
         error = tol * max(size, floor / (scale or 1.0))
         if size <= error / 4:
-            return FarField(np.empty((0, self._dim)), 0, np.empty((0, 0)))
+            return FarField(np.empty((0, self._dim)), 0, *np.empty((3, 0)))
         energies = np.mean((lines @ to_coefficients(lines.shape[1])) ** 2, axis=0)
         tails = np.sqrt(self._dim * np.cumsum(energies[::-1])[::-1])
         enough = np.flatnonzero(tails[: _MOST_DEGREES[self._dim] + 1] <= error)
-        if not len(enough):
+        # Needing many more terms than 1/r does would cost more to set up than it could save.
+        if not len(enough) or (self._dim == 3 and enough[0] > 5 - 1.1 * math.log10(tol)):
             return None
         degrees = max(int(enough[0]), 2)
         inside = tensor_points([nodes(degrees) / 2] * self._dim)
         # Chebyshev nodes crowd the corners, so each counts by its share of the box.
         shares = np.sqrt(1 - 4 * inside**2).prod(axis=1)
         roots = np.sqrt(shares / shares.sum())
-        samples = int(5 * expected_rank(self._dim, tol)) + 40
+        samples = int(10 * expected_rank(self._dim, tol)) + 40
         while True:
             values = self._values(inside, samples) * (roots / scale)
             if not np.isfinite(values).all():
                 return None
-            chosen, weights = skeleton(values, error * math.sqrt(len(values)))
-            if 3 * len(chosen) <= samples:
+            allowed = error * math.sqrt(len(values))
+            if earlier and earlier.degrees == degrees:
+                missed = np.linalg.norm(values - values[:, earlier.chosen] @ earlier.weights)
+                if allowed / 3 < missed < 1.5 * allowed:
+                    return earlier
+            chosen, weights = skeleton(values, allowed)
+            if 6 * len(chosen) <= samples:
                 break
-            samples = 5 * len(chosen)
+            if len(chosen) > 4 * expected_rank(self._dim, tol) + 20:
+                return None
+            samples = 9 * len(chosen)
         basis = (weights * roots[chosen, None] / roots).reshape(-1, *[degrees] * self._dim)
         for _ in range(self._dim):
             basis = np.tensordot(basis, to_coefficients(degrees), (1, 0))
-        return FarField(inside[chosen], degrees, basis.reshape(len(chosen), len(inside)).T.copy())
+        basis = basis.reshape(len(chosen), len(inside)).T.copy()
+        return FarField(inside[chosen], degrees, basis, chosen, weights)

@@ -20,12 +20,13 @@ from .chebyshev import Boxes, transfer_seconds
 from .direct import DirectSum, pair_seconds
 from .farfield import FarField, FarSampler, expected_rank, setup_seconds
 from .interactions import Interactions, enumerated, lengths
-from .interface import Geometry, Reordered, Sum, by_columns
+from .interface import Geometry, Sum, by_columns, put_rows, take_rows
 from .translation import ENTRY_SECONDS, Translations
 from .tree import Tree, build_tree
 
 _MOST_COLUMNS = 16
-_LEVEL_SHARE = 1 / 8  # of `tol`: the levels' errors add, at both ends of every pair
+_LISTING_SECONDS = 4e-7  # to find and sort one pair of boxes
+_LEVEL_SHARE = 1 / 7  # of `tol`: the levels' errors add, at both ends of every pair
 
 
 class Level(NamedTuple):
@@ -36,12 +37,15 @@ class Level(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HierarchicalSum(Sum):
-    """`direct` works on the `height` real targets followed by each level's stand-ins."""
+    """`direct` works on the sorted points followed by each level's stand-ins.
+
+    `rows` and `columns` give the sorted targets' and sources' places among the original ones.
+    """
 
     direct: Sum
     levels: list[Level]
-    height: int
-    width: int
+    rows: Array
+    columns: Array
     name = "hierarchical"
     exact = False
 
@@ -51,14 +55,15 @@ class HierarchicalSum(Sum):
 
     def apply(self, charges: Array) -> Array:
         with serial_blas:
-            return by_columns(self._apply, np.require(charges, float, ["C", "W"]), _MOST_COLUMNS)
+            sums = by_columns(self._apply, take_rows(charges, self.columns), _MOST_COLUMNS)
+        return put_rows(sums, self.rows)
 
     def _apply(self, charges: Array) -> Array:
         channels = charges.shape[1]
         moments = [level.sources.moments(charges) for level in self.levels]
         stand_ins = [each.swapaxes(1, 2).reshape(-1, channels) for each in moments]
         sums = self.direct.apply(np.concatenate([charges, *stand_ins]))
-        result, start = sums[: self.height], self.height
+        result, start = sums[: len(self.rows)], len(self.rows)
         for (targets, _, translations), outgoing in zip(self.levels, moments, strict=True):
             boxes, rank = len(targets.ranges), outgoing.shape[2]
             incoming = sums[start : start + boxes * rank].reshape(boxes, rank, channels)
@@ -71,7 +76,7 @@ class HierarchicalSum(Sum):
 
     def _transpose(self) -> Sum:
         levels = [Level(b, a, shifts and shifts.transposed()) for a, b, shifts in self.levels]
-        return HierarchicalSum(self.direct.transposed, levels, self.width, self.height)
+        return HierarchicalSum(self.direct.transposed, levels, self.columns, self.rows)
 
 
 def _balance(function: PairFunction, geometry: Geometry, tol: float, channels: int) -> Array:
@@ -80,7 +85,8 @@ def _balance(function: PairFunction, geometry: Geometry, tol: float, channels: i
     mirrored = geometry.same_points and function.symmetric
     pair = pair_seconds(function, channels, mirrored) / (1 + mirrored)
     entry = min(ENTRY_SECONDS * channels, pair) if function.stationary else pair
-    near, far = 3**dim * pair, (6**dim - 3**dim) * expected_rank(dim, tol) ** 2 * entry
+    near = 3**dim * pair
+    far = (6**dim - 3**dim) * (expected_rank(dim, tol) ** 2 * entry + _LISTING_SECONDS)
     return np.array([math.sqrt(far / near), 2 * math.sqrt(far * near)])
 
 
@@ -99,7 +105,7 @@ def hierarchical_seconds(
     levels = max(math.log2(boxes_across) - 1, 1)
     moving = levels * transfer_seconds(round(1 - math.log10(tol)), dim, channels) + 1e-7
     interior = (1 - 1 / boxes_across) ** dim  # boxes at the edge have fewer partners
-    setup = 3e-3 + levels * setup_seconds(function, dim, tol)
+    setup = 8e-3 + levels * 2 * setup_seconds(function, dim, tol)  # on one core of several
     return setup, math.sqrt(m * n) * per_point * interior + (m + n) * moving
 
 
@@ -118,7 +124,16 @@ def hierarchical_sum(
         builder.add_level(depth, far_a[depths == depth], far_b[depths == depth])
         for depth in np.unique(depths)[::-1]
     ]
-    return Reordered(builder.finish(), x.order, y.order) if any(compressed) else None
+    return builder.finish() if any(compressed) else None
+
+
+def _root_side(points: Array, corner: Array, extent: float, best: float) -> float:
+    """Enlarge the root until typical leaves hold `best` points; whole levels are too coarse."""
+    stride, dim = int(best / 8), points.shape[1]
+    rough = build_tree(points[::stride], corner, extent, int(best / stride * 2**dim), dim)
+    sizes, depths = rough.sizes[rough.is_leaf], rough.depths[rough.is_leaf]
+    ideal = np.median(np.repeat(depths + np.log2(sizes * stride / best) / dim, sizes))
+    return float(extent * (1 + 1e-9) * 2 ** (-ideal % 1))
 
 
 def _sort_pairs(x: Tree, y: Tree) -> tuple[tuple[Array, Array], Array, Array]:
@@ -167,9 +182,10 @@ class _Builder:
         extent = float(np.ptp(corners, axis=0).max())
         shift = np.where(np.abs(corners).min(0) > extent, self.domain[0], 0) * function.stationary
         self.domain -= shift
-        self.side = extent * (1 + 1e-9)
         dim = len(shift)
-        leaf_size = int(_balance(function, geometry, tol, channels)[0] * 2 ** (dim / 2))
+        best = _balance(function, geometry, tol, channels)[0]
+        leaf_size = int(best * 2 ** (dim / 2))
+        self.side = _root_side(geometry.sources, self.domain[0] + shift, extent, max(best, 12))
 
         def tree(points: Array) -> Tree:
             return build_tree(points - shift, self.domain[0], self.side, max(leaf_size, 32), dim)
@@ -182,6 +198,7 @@ class _Builder:
         self.particles = [[each.points] for each in self.trees]
         self.pairs: list[list[Array]] = [[], []]
         self.levels: list[Level] = []
+        self.latest: FarField | None = None
         self.floor = 0.0  # the weighted mean of |κ| over all pairs, as far as it is known
 
     def _shares(self, a: Array, b: Array) -> Array:
@@ -218,8 +235,9 @@ class _Builder:
         if direct_seconds.sum() > 2 * setup_seconds(self.function, dim, self.tol):
             centres = [self._centres(t, np.flatnonzero(t.depths == depth), width) for t in (x, y)]
             sampler = FarSampler(self.function, np.vstack(centres), width, self.domain)
-            far = sampler.compress(self.tol, self.floor)
+            far = sampler.compress(self.tol, self.floor, self.latest)
             if far:
+                self.latest = far
                 self.floor += 0.2 * sampler.mean * self._shares(a, b).sum()
         if far is None:
             self.add_direct(a, b)
@@ -266,4 +284,4 @@ class _Builder:
         targets, sources = map(np.concatenate, self.pairs)
         lists = Interactions.between(targets, sources, self.function.seconds, self.mirrored)
         direct = DirectSum("near", self.function, y if self.mirrored else x, y, lists)
-        return HierarchicalSum(direct, self.levels, *(len(tree.points) for tree in self.trees))
+        return HierarchicalSum(direct, self.levels, *(tree.order for tree in self.trees))

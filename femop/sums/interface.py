@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, read_only
+from ..runtime.compiled import compiled
 from ..runtime.threads import run_ranges
 
 
@@ -50,6 +51,11 @@ class Sum(abc.ABC):
     def apply(self, charges: Array) -> Array:
         """Map real (n, batch · c_in) charges to a new (m, batch · c_out) array."""
 
+    def apply_weighted(self, values: Array, weights: Array) -> Array:
+        """Apply the sum to real (n, batch, c_in) `values` times the (n,) `weights`."""
+        charges = np.multiply(values, weights[:, None, None], order="C")
+        return self.apply(charges.reshape(len(values), -1))
+
     @abc.abstractmethod
     def cost(self, channels: int) -> float:
         """Estimate the seconds of one product with so many columns, on one core."""
@@ -71,35 +77,30 @@ def by_columns(apply: Callable[[Array], Array], charges: Array, most: int) -> Ar
     return np.hstack([apply(np.ascontiguousarray(charges[:, a : a + most])) for a in starts])
 
 
-class Reordered(Sum):
-    """A sum that works on sorted points: its row i is target `rows[i]`, and likewise columns."""
-
-    def __init__(self, inner: Sum, rows: Array, columns: Array) -> None:
-        self.inner, self.rows, self.columns = inner, rows, columns
-        self.exact = inner.exact
-        self._places = np.empty_like(rows)
-        self._places[rows] = np.arange(len(rows))
-
-    @property
-    def name(self) -> str:  # type: ignore[override]
-        return self.inner.name
-
-    def apply(self, charges: Array) -> Array:
-        return take_rows(self.inner.apply(take_rows(charges, self.columns)), self._places)
-
-    def cost(self, channels: int) -> float:
-        return self.inner.cost(channels) + (len(self.rows) + len(self.columns)) * channels * 2e-9
-
-    def _transpose(self) -> Sum:
-        return Reordered(self.inner.transposed, self.columns, self.rows)
-
-
-def take_rows(array: Array, rows: Array) -> Array:
-    """Return `array[rows]` for a 2-D array, on all cores."""
-    taken = np.empty((len(rows), array.shape[1]), array.dtype)
-    run_ranges(
-        lambda a, b: array.take(rows[a:b], 0, taken[a:b], "clip"),
-        len(rows),
-        (1 << 18) // max(array.shape[1], 1) + 1,
-    )
+def take_rows(array: Array, rows: Array, scales: Array | None = None) -> Array:
+    """Return `array[rows]` of a real 2-D array in float64, times `scales[rows]` if given."""
+    taken = np.empty((len(rows), array.shape[1]))
+    source = read_only(np.asarray(array, float))
+    factors = read_only(np.empty(0) if scales is None else scales)
+    step = (1 << 18) // array.shape[1] + 1
+    run_ranges(lambda a, b: take_scaled(source, factors, rows[a:b], taken[a:b]), len(rows), step)
     return taken
+
+
+def put_rows(array: Array, rows: Array) -> Array:
+    """Return the array whose `rows`, a permutation, are those of `array`."""
+    placed = np.empty_like(array)
+    placed[rows] = array
+    return placed
+
+
+@compiled
+def take_scaled(array: Array, scales: Array, rows: Array, taken: Array) -> None:
+    """Fill `taken` with scaled rows, padded with zeros. Empty `scales` are ones."""
+    for i in range(len(rows)):
+        row = np.uintp(rows[i])
+        scale = scales[row] if len(scales) else 1.0
+        for c in range(array.shape[1]):
+            taken[i, c] = scale * array[row, c]
+        for c in range(array.shape[1], taken.shape[1]):
+            taken[i, c] = 0

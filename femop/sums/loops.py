@@ -20,9 +20,12 @@ from ..runtime.simd import (
     lane_count,
     load,
     pointer,
+    scratch,
     store,
     total,
 )
+
+_BLOCK_VECTORS = 4 * TILE_BYTES // VECTOR_BYTES
 
 
 @compiled(inline=True)
@@ -114,14 +117,13 @@ def multiply(
     mirror = len(mirrored) > 0
     index = np.empty(size, np.uintp)
     packed = np.empty((y.shape[1] + 1, size), y.dtype)
-    block = np.empty((4, size), y.dtype)
     q = np.empty((channels, size), y.dtype)
     back = np.empty((channels, size), y.dtype)
     # Whole vectors of channels run across the lanes. For the others, the sources do.
     lanes = VECTOR_BYTES // y.itemsize
     whole = channels // lanes * lanes
-    four_rows = np.empty(4 * lanes, y.dtype)
-    out, staged = pointer(block), pointer(four_rows)
+    vector = load(pointer(packed), 0)
+    out, staged = scratch(vector, _BLOCK_VECTORS), scratch(vector, 4)
     row = column = 0
     for group in range(len(groups)):
         first, last = groups[group, 0], groups[group, 1]

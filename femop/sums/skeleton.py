@@ -6,7 +6,7 @@ from scipy.linalg.lapack import dpstrf
 
 from ..runtime.arrays import Array
 
-_GRAM_RANGE = 1e-13  # the squared ratio of column norms that one Gram matrix resolves
+_GRAM_RANGE = 2e-15  # the squared ratio of column norms that one Gram matrix resolves
 
 
 def skeleton(matrix: Array, error: float) -> tuple[Array, Array]:

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ...runtime.arrays import Array
+from ...runtime.arrays import Array, read_only
 from ...runtime.compiled import compiled
-from ..blocks import read_only
 from ..cells import CellType
 from .forms import centred_basis, control_weights, outline
 from .projection import project_on_polynomials, project_on_simplices

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import functools
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...runtime.arrays import Array, as_points
+from ...runtime.arrays import Array, as_points, read_only
 from ...runtime.curve import bounds, morton_order
 from ...runtime.threads import run_ranges
-from ..blocks import joined, read_only
+from ..blocks import joined
 from .families import Family, box_tree
 from .tree import BoxTree
 from .walk import Walk
@@ -112,6 +112,28 @@ class Locator:
 
         run_ranges(batch, len(result), max(8 * _BATCH // max(values.shape[1], 1), 256))
         return result
+
+    def evaluate(
+        self, values: Array, queries: Array, nearest: bool, corners_only: bool
+    ) -> tuple[Array, Array]:
+        """Return `interpolate` at checked queries, and which are outside, with no whole Location."""
+        walk, values = self._walk, read_only(values)
+        result, outside = np.zeros((len(queries), values.shape[1])), np.ones(len(queries), bool)
+
+        def batch(start: int, stop: int) -> None:
+            pieces, reference = np.empty(stop - start, int), np.empty((stop - start, self._dim))
+            cast(Walk, walk).find(np.asarray(queries[start:stop], float), pieces, reference)
+            for family in self._families:
+                family.interpolate(values, pieces, reference, corners_only, result[start:stop])
+            outside[start:stop] = pieces < 0
+
+        if walk is not None:
+            run_ranges(batch, len(queries), max(4 * _BATCH // max(values.shape[1], 1), 256))
+        if len(lost := np.flatnonzero(outside)):
+            location = self.find(queries[lost], nearest)
+            result[lost] = self.interpolate(values, location, corners_only)
+            outside[lost] = location.cells < 0
+        return result, outside
 
     def weights(
         self, location: Location, gradient: bool = False, corners_only: bool = False

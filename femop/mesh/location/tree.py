@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...runtime.arrays import Array
+from ...runtime.arrays import Array, read_only
 from ...runtime.compiled import compiled
 from ...runtime.curve import bounds, morton_codes
-from ..blocks import read_only
 
 _LEAF = 4
 _LONGEST_TIE = 32

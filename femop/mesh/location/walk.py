@@ -11,10 +11,10 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ...runtime.arrays import Array
+from ...runtime.arrays import Array, read_only
 from ...runtime.compiled import compiled
+from ...runtime.simd import advance, pointer
 from ...runtime.threads import run_blocks, run_ranges
-from ..blocks import read_only
 
 _CROWD = 8  # a bin with more centroids gets a grid of its own
 _GRID_LEVELS = 12
@@ -40,8 +40,9 @@ class Walk:
         """Fill in each query's cell, -1 if it is lost, and its reference coordinates."""
         queries = read_only(queries)
         tables = self._points, self._links, self._grids, self._bins
+        axes = tuple(range(queries.shape[1]))  # its length is a constant to the compiler
         run_ranges(
-            lambda a, b: _walk(*tables, queries[a:b], cells[a:b], reference[a:b]),
+            lambda a, b: _walk(axes, *tables, queries[a:b], cells[a:b], reference[a:b]),
             len(queries),
             1 << 15,
         )
@@ -180,12 +181,12 @@ def _survey(centroids: Array, sizes: Array, members: Array, owners: Array, surve
 
 
 @compiled(inline=True)
-def _bin(grids: Array, grid: int, x: float, y: float, z: float) -> int:
-    nx, ny, nz = grids[grid, _SHAPE], grids[grid, _SHAPE + 1], grids[grid, _SHAPE + 2]
-    i = int(max(min((x - grids[grid, _LOW]) * grids[grid, _SCALE], nx - 1), 0.0))
-    j = int(max(min((y - grids[grid, _LOW + 1]) * grids[grid, _SCALE + 1], ny - 1), 0.0))
-    k = int(max(min((z - grids[grid, _LOW + 2]) * grids[grid, _SCALE + 2], nz - 1), 0.0))
-    return int(grids[grid, _FIRST_BIN]) + (k * int(ny) + j) * int(nx) + i
+def _bin(grids: Array, grid: int, point: Any, dim: int) -> int:
+    row, home = advance(pointer(grids), grid * (_FIRST_BIN + 1)), 0
+    for axis in range(dim - 1, -1, -1):
+        size, place = row[_SHAPE + axis], (point[axis] - row[_LOW + axis]) * row[_SCALE + axis]
+        home = home * int(size) + int(max(min(place, size - 1), 0.0))
+    return int(row[_FIRST_BIN]) + home
 
 
 @compiled
@@ -193,10 +194,10 @@ def _drop(
     centroids: Array, members: Array, owners: Array, grids: Array, seeds: Array, crowds: Array
 ) -> None:
     """Put each member into a bin of its grid, which replaces that grid in `owners`."""
-    last = centroids.shape[1] - 1
+    dim = centroids.shape[1]
     for i in range(len(members)):
         cell = members[i]
-        home = _bin(grids, owners[i], centroids[cell, 0], centroids[cell, 1], centroids[cell, last])
+        home = _bin(grids, owners[i], advance(pointer(centroids), dim * cell), dim)
         owners[i], seeds[home] = home, cell
         crowds[home] += 1
 
@@ -240,17 +241,18 @@ _prefetch: Any = intrinsic(_type_prefetch)
 
 @compiled
 def _walk(
+    axes: tuple[int, ...],
     points: Array,
     links: Array,
     grids: Array,
     bins: Array,
     queries: Array,
-    found: Array,
-    reference: Array,
+    cells: Array,
+    coordinates: Array,
 ) -> None:
     """Step a wave of points at a time. No branch depends on a point, so none is mispredicted."""
-    last = points.shape[1] - 1
-    active = np.empty(_WAVE, np.uint32)
+    dim, wave = len(axes), np.empty(_WAVE, np.int64)
+    active, found, nodes = pointer(wave), pointer(cells), pointer(points)
     for first in range(0, len(queries), _WAVE):
         count = size = min(_WAVE, len(queries) - first)
         for place in range(size):
@@ -259,37 +261,43 @@ def _walk(
             waiting, count = count, 0
             for place in range(waiting):
                 i = active[place]
-                home = _bin(grids, ~found[i], queries[i, 0], queries[i, 1], queries[i, last])
-                found[i] = home
+                query = advance(pointer(queries), dim * i)
+                found[i] = home = _bin(grids, ~found[i], query, dim)
                 _prefetch(bins, home)
             for place in range(waiting):
                 i = active[place]
-                found[i] = bins[found[i]]
-                _prefetch(links, 8 * max(found[i], 0))
+                found[i] = seed = pointer(bins)[found[i]]
+                _prefetch(links, 8 * max(seed, 0))
                 active[count] = i
-                count += found[i] < 0
+                count += seed < 0
         for place in range(size):
             active[place] = first + place
         count = size
         for _ in range(_MOST_STEPS):
             waiting, count = count, 0
             for place in range(waiting):
+                link = advance(pointer(links), 8 * found[active[place]])
+                for corner in range(dim + 1):
+                    _prefetch(points, dim * link[corner])
+            for place in range(waiting):
                 i = active[place]
-                cell = np.uint32(found[i])
-                o, a = np.uint32(links[cell, 0]), np.uint32(links[cell, 1])
-                b = np.uint32(links[cell, 2])
-                ox, oy = points[o, 0], points[o, 1]
-                x, y = queries[i, 0] - ox, queries[i, 1] - oy
-                ax, ay = points[a, 0] - ox, points[a, 1] - oy
-                bx, by = points[b, 0] - ox, points[b, 1] - oy
-                if last == 1:
+                link, query = (
+                    advance(pointer(links), 8 * found[i]),
+                    advance(pointer(queries), dim * i),
+                )
+                reference = advance(pointer(coordinates), dim * i)
+                o, a = advance(nodes, dim * link[0]), advance(nodes, dim * link[1])
+                b = advance(nodes, dim * link[2])
+                x, y = query[0] - o[0], query[1] - o[1]
+                ax, ay, bx, by = a[0] - o[0], a[1] - o[1], b[0] - o[0], b[1] - o[1]
+                if dim == 2:
                     scale = 1 / (ax * by - ay * bx)
                     u, v = (x * by - y * bx) * scale, (ax * y - ay * x) * scale
                     t, w = 1 - u - v, np.inf
                 else:
-                    c, oz = np.uint32(links[cell, 3]), points[o, 2]
-                    z, az, bz = queries[i, 2] - oz, points[a, 2] - oz, points[b, 2] - oz
-                    cx, cy, cz = points[c, 0] - ox, points[c, 1] - oy, points[c, 2] - oz
+                    c = advance(nodes, dim * link[3])
+                    z, az, bz = query[2] - o[2], a[2] - o[2], b[2] - o[2]
+                    cx, cy, cz = c[0] - o[0], c[1] - o[1], c[2] - o[2]
                     nx, ny, nz = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
                     mx, my, mz = cy * z - cz * y, cz * x - cx * z, cx * y - cy * x
                     scale = 1 / (nx * cx + ny * cy + nz * cz)
@@ -297,17 +305,19 @@ def _walk(
                     v = -(ax * mx + ay * my + az * mz) * scale
                     w = (nx * x + ny * y + nz * z) * scale
                     t = 1 - u - v - w
-                    reference[i, 2] = w
-                reference[i, 0], reference[i, 1] = u, v
+                    reference[2] = w
+                reference[0], reference[1] = u, v
                 upper = min(v, w) < min(t, u)
                 worst = 2 * upper + ((upper & (w < v)) | ((not upper) & (u < t)))
                 outside = not (t >= _INSIDE) & (u >= _INSIDE) & (v >= _INSIDE) & (w >= _INSIDE)
-                beyond = np.int64(links[cell, 4 + worst])
-                found[i] += outside * (beyond - found[i])
-                _prefetch(links, 8 * beyond)
+                # Masks, since the compiler would turn a product by 0 or 1 back into a branch.
+                beyond, mask = np.int64(link[4 + worst]), -np.int64(outside)
+                found[i] = cell = found[i] + ((beyond - found[i]) & mask)
+                _prefetch(links, 8 * cell)
                 active[count] = i
                 count += int(outside & (beyond >= 0))
             if not count:
                 break
         for place in range(count):
             found[active[place]] = -1
+    wave[0] = 0  # keeps the array behind `active` alive until here
