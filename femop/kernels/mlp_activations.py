@@ -89,12 +89,23 @@ def _normal_tail(last: float, pole: float, terms: int) -> tuple[float, ...]:
 
 def activated(name: str, values: Array) -> Array:
     """Return an activation of float32 or float64 values."""
-    padded = np.append(values, np.zeros(VECTOR_BYTES, values.dtype))
-    _call(activation_tile(name, values.dtype.name, False).address, padded, values.size)
-    return padded[: values.size].reshape(values.shape)
+    return _activated(name, values, False)[0]
+
+
+def activated_with_slopes(name: str, values: Array) -> Array:
+    """Return an activation of the values and its slopes there, stacked."""
+    return _activated(name, values, True)
+
+
+def _activated(name: str, values: Array, with_slopes: bool) -> Array:
+    rows = np.zeros((1 + with_slopes, values.size + VECTOR_BYTES), values.dtype)
+    rows[0, : values.size] = values.ravel()
+    tile = activation_tile(name, values.dtype.name, with_slopes)
+    _call(tile.address, rows[0], values.size, rows[-1])
+    return rows[:, : values.size].reshape(len(rows), *values.shape)
 
 
 @compiled
-def _call(address: int, values: Array, count: int) -> None:
+def _call(address: int, values: Array, count: int, slopes: Array) -> None:
     start = pointer(values)
-    call_address(address, (start, count, start, count, start, start))
+    call_address(address, (start, count, pointer(slopes), count, start, start))

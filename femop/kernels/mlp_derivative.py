@@ -5,13 +5,11 @@ import functools
 import numpy as np
 
 from ..runtime.arrays import Array
-from ..runtime.compiled import compiled
-from ..runtime.simd import VECTOR_BYTES, call_address, pointer
 from .cores import BlockFunction, Core
 from .derivative import derivative, differentiated
 from .errors import KernelError
 from .expression import Evaluator
-from .mlp_activations import activation_tile
+from .mlp_activations import activated_with_slopes
 from .mlp_network import MOLLIFIERS, Network, embedded
 from .tracing import trace
 
@@ -50,7 +48,7 @@ def _slopes(core: Network, axis: int, mollifier: Evaluator | None, x: Array, y: 
         turned = (waves[..., ::-1] * np.outer(rates, [1, -1])).reshape(len(x), 1, -1)
         slopes = turned @ np.split(core.first["x"], x.shape[1], axis=1)[axis].T
     for weight, bias in core.later:
-        block, steepness = _activated(core.activation, block)
+        block, steepness = activated_with_slopes(core.activation, block)
         block, slopes = block @ weight.T + bias, (steepness * slopes) @ weight.T
     if mollifier:
         factor, rate = (np.asarray(each)[..., None] for each in mollifier(x[:, None], y))
@@ -58,17 +56,3 @@ def _slopes(core: Network, axis: int, mollifier: Evaluator | None, x: Array, y: 
     if core.form == "diagonal":
         return slopes[:, :, None] * np.eye(core.shape[0])
     return slopes.reshape(len(x), len(y), *core.shape)
-
-
-def _activated(name: str, values: Array) -> Array:
-    """Return an activation's values and its slopes."""
-    both = np.zeros((2, values.size + VECTOR_BYTES))
-    both[0, : values.size] = values.ravel()
-    _call(activation_tile(name, "float64", True).address, both[0], values.size, both[1])
-    return both[:, : values.size].reshape(2, *values.shape)
-
-
-@compiled
-def _call(address: int, values: Array, count: int, slopes: Array) -> None:
-    start = pointer(values)
-    call_address(address, (start, count, pointer(slopes), count, start, start))

@@ -289,7 +289,7 @@ _COMPLEX: _Rules = {
     np.divide: _divide_complex,
     np.exp: lambda a: np.exp(a.real) * _complex(np.cos(a.imag), np.sin(a.imag)),
 }
-_FUNCTIONS: _Rules = {
+_FUNCTIONS: dict[Any, Any] = {
     np.where: lambda *args: _each(_where, *args),
     np.clip: lambda a, low, high: np.minimum(
         a if low is None else np.maximum(a, low), np.inf if high is None else high

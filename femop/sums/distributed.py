@@ -85,7 +85,7 @@ def _targets(geometry: Geometry, rows: Array) -> tuple[Array, Array | None]:
 
 def _plan(common: tuple[Any, ...], targets: Array, inputs: Array | None) -> Assembly:
     kernel, sources, request, probes = common
-    given = sources.given and (inputs, sources.given[1])
+    given = None if inputs is None else (inputs, sources.given[1])
     geometry = Geometry(targets, sources.sources, sources.weights, given)
     if probes is None:
         return assemble(kernel, geometry, request)

@@ -83,7 +83,8 @@ def resolve_axes(
     for axis, length in enumerate(lengths):
         # The cells of the previous axis are a good first guess.
         cells = math.ceil(length / axes[-1].width - 1e-9) if axes else 6
-        cells, tried = min(max(cells, 1), _MOST_CELLS_PER_AXIS), []
+        cells = min(max(cells, 1), _MOST_CELLS_PER_AXIS)
+        tried: list[tuple[int, float]] = []
         while True:
             offsets = np.arange(cells)[:, None] + (nodes(degrees + 2) + 1) / 2
             coordinates = own[0, axis] + length / cells * offsets.ravel()

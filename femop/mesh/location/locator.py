@@ -116,7 +116,7 @@ class Locator:
     def evaluate(
         self, values: Array, queries: Array, nearest: bool, corners_only: bool
     ) -> tuple[Array, Array]:
-        """Return `interpolate` at checked queries, and which are outside, with no whole Location."""
+        """Return `interpolate` at checked queries and which are outside, making no Location."""
         walk, values = self._walk, read_only(values)
         result, outside = np.zeros((len(queries), values.shape[1])), np.ones(len(queries), bool)
 
