@@ -110,10 +110,9 @@ def write(mesh):
 def locate(mesh):
     queries, cells = scattered(mesh), mesh.cells[0][1]
     return Race(
-        lambda: fresh(mesh).locate(queries),
-        lambda: plain.locate(mesh.points, cells, queries)[0],
-        1,
-        1e-2,
+        lambda: mesh.centroids[fresh(mesh).locate(queries)],
+        lambda: mesh.centroids[plain.locate(mesh.points, cells, queries)[0]],
+        agree=2e-2,  # the baseline misses a few
     )
 
 

@@ -29,7 +29,7 @@ def matern_profile(r):
 def radial(mesh, kernel, profile, *, queries=None, tol=0.0, channels=(), agree=None):
     part = femop.partition(mesh)
     values = np.random.default_rng(2).random((len(part.tags), *channels))
-    at = part.tags if queries is None else part.tags[:: len(part.tags) // queries + 1] + 1e-3
+    at = part.tags if queries is None else part.tags[:: len(part.tags) // queries + 1] + 0.1
     rows, share = plain.first_rows(at, part.tags)
     return Race(
         lambda: femop.integrate(kernel, values, part, at, tol),
