@@ -162,7 +162,7 @@ def stored(mesh):
 
 @case("`kernels.fourier`, 64 modes", mixed)
 def fourier(mesh):
-    part, values = femop.partition(mesh), wave(mesh.centroids)
+    part, values = femop.partition(mesh), np.random.default_rng(2).random(len(mesh.volumes))
     modes = np.indices((8, 8)).reshape(2, -1).T + 1
     amplitudes = np.random.default_rng(4).random(64)
 

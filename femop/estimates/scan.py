@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.polynomial import legendre
 
-from ..mesh import CellType, Mesh, map_reference
+from ..mesh import CellType, Mesh, Rule, map_rule
 from ..partitions import Partition
 from ..runtime.arrays import Array
 from .defects import Factors, disagreement
@@ -55,19 +55,17 @@ def _batches(mesh: Mesh, per_axis: Array) -> Iterator[tuple[Partition, Array]]:
     """Yield parts of a rule with `per_axis` points along each cell, and each point's cell."""
     for (kind, nodes, cells), volumes in zip(mesh.pieces, mesh.piece_volumes, strict=True):
         for size in np.unique(per_axis[cells]).tolist():
-            reference, shares = _closed_rule(kind.linear, size)
+            closed = _closed_rule(kind.linear, size)
             alike = np.flatnonzero(per_axis[cells] == size)
-            step = _BATCH // len(shares) + 1
+            step = _BATCH // len(closed.weights) + 1
             for rows in np.split(alike, range(step, len(alike), step)):
-                points, weights = map_reference(mesh.points, kind, nodes[rows], reference)
-                weights *= shares
-                weights *= (volumes[rows] / weights.sum(axis=1))[:, None]
+                points, weights = map_rule(mesh.points, kind, nodes[rows], volumes[rows], closed)
                 rule = Partition(points.reshape(weights.size, -1), weights.ravel())
-                yield rule, np.repeat(cells[rows], len(shares))
+                yield rule, np.repeat(cells[rows], len(closed.weights))
 
 
 @functools.lru_cache(64)
-def _closed_rule(kind: CellType, size: int) -> tuple[Array, Array]:
+def _closed_rule(kind: CellType, size: int) -> Rule:
     """Return a Lobatto product rule. Gauss points never see a kink that runs close to a facet."""
     from scipy.special import roots_jacobi
 
@@ -75,4 +73,4 @@ def _closed_rule(kind: CellType, size: int) -> tuple[Array, Array]:
     shares = np.linalg.solve(legendre.legvander(line, size - 1).T, np.eye(size)[0])
     indices = np.indices([size] * kind.dim).reshape(kind.dim, -1).T
     points, jacobians = collapsed(kind, (line[indices] + 1) / 2)
-    return points, shares[indices].prod(axis=1) * jacobians
+    return Rule(points, shares[indices].prod(axis=1) * jacobians)

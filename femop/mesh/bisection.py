@@ -27,34 +27,42 @@ class _Midpoints:
         self.points = points
         self.edges = np.empty(0, np.int64)  # sorted codes
         self.middles = np.empty(0, np.int64)
-        self.is_end = np.zeros(len(points), bool)
+        self.round = 0
+        self.last_halved = np.zeros(len(points), np.int32)  # the round, of any edge at each point
 
     def halve(self, edges: Array) -> Array:
         """Return the midpoints of `edges`, adding those that are new."""
-        new = np.unique(edges[~self.has(edges)])
+        distinct, places = np.unique(edges, return_inverse=True)
+        new = distinct[~self.has(distinct)]
         low, high = _ends(new)
         at = np.searchsorted(self.edges, new)
         self.middles = np.insert(self.middles, at, len(self.points) + np.arange(len(new)))
         self.edges = np.insert(self.edges, at, new)
-        self.points = np.concatenate([self.points, (self.points[low] + self.points[high]) / 2])
-        self.is_end = np.concatenate([self.is_end, np.zeros(len(new), bool)])
-        self.is_end[low] = self.is_end[high] = True
-        return self.middles[np.searchsorted(self.edges, edges)]
+        middles = (self.points.take(low, axis=0) + self.points.take(high, axis=0)) / 2
+        self.points, self.round = np.concatenate([self.points, middles]), self.round + 1
+        self.last_halved = np.pad(self.last_halved, (0, len(new)))
+        self.last_halved[low] = self.last_halved[high] = self.round
+        return self.middles[np.searchsorted(self.edges, distinct)][places]
 
     def has(self, edges: Array) -> Array:
         if not len(self.edges):
             return np.zeros(edges.shape, bool)
         return self.edges.take(np.searchsorted(self.edges, edges), mode="clip") == edges
 
-    def hanging(self, corners: Array) -> Array:
-        """Return the rows of the simplices that have a halved edge."""
-        near = np.flatnonzero(self.is_end[corners].sum(axis=1) > 1)
-        return near[self.has(_edges(corners[near])).any(axis=1)]
+    def hanging(self, corners: Array, seen: int | Array) -> Array:
+        """Return the rows of the simplices with a halved edge, given none up to round `seen`."""
+        ends = self.last_halved[corners.T] > seen
+        near = np.flatnonzero(ends.sum(axis=0, dtype=np.uint8) > 1)
+        found = np.zeros(len(near), bool)
+        for i, j in _pairs(len(ends)):
+            unsure = np.flatnonzero(ends[i, near] & ends[j, near] & ~found)
+            found[unsure] = self.has(_code(corners[near[unsure], i], corners[near[unsure], j]))
+        return near[found]
 
     def longest(self, edges: Array) -> Array:
         """Return the column of each row's longest edge; among equals, the highest code's."""
         low, high = _ends(edges)
-        lengths = ((self.points[low] - self.points[high]) ** 2).sum(axis=-1)
+        lengths = sum((axis[low] - axis[high]) ** 2 for axis in self.points.T)
         return np.where(lengths == lengths.max(axis=1, keepdims=True), edges, -1).argmax(axis=1)
 
 
@@ -68,17 +76,20 @@ class _Cutting:
         self.rows = np.empty(0, np.int64)  # each part's parent
         self.corners = np.empty((0, size), np.int64)
         self.barycentric = np.empty((0, size, size))  # of each part's corners, in its parent
+        self.round, self.seen = 0, np.empty(0, np.int32)  # when wholes and parts were last checked
 
     def cut(self, midpoints: _Midpoints) -> bool:
         """Bisect once every simplex with a halved edge, and say whether there was any."""
         size = self.group.kind.corners
-        reached = midpoints.hanging(self.group.nodes[:, :size])
+        reached = midpoints.hanging(self.group.nodes[:, :size], self.round)
         reached = reached[self.whole[reached]]
         self.whole[reached] = False
         identity = np.broadcast_to(np.eye(size), (len(reached), size, size))
         self._add(reached, self.group.nodes[reached, :size], identity)
 
-        parts = midpoints.hanging(self.corners)
+        parts = midpoints.hanging(self.corners, self.seen)
+        self.round = self.seen[:] = midpoints.round
+        self.seen[parts] = 0
         if not len(parts):
             return False
         require_memory(
@@ -87,7 +98,7 @@ class _Cutting:
             "mark fewer cells",
         )
         each = np.arange(len(parts))
-        corners, barycentric = self.corners[parts], self.barycentric[parts]
+        corners, barycentric = self.corners.take(parts, 0), self.barycentric.take(parts, 0)
         edges = _edges(corners)
         longest = midpoints.longest(edges)
         i, j = _pairs(size)[longest].T
@@ -100,6 +111,7 @@ class _Cutting:
 
     def _add(self, rows: Array, corners: Array, barycentric: Array) -> None:
         self.rows = np.concatenate([self.rows, rows])
+        self.seen = np.pad(self.seen, (0, len(rows)))
         self.corners = np.concatenate([self.corners, corners])
         self.barycentric = np.concatenate([self.barycentric, barycentric])
 
@@ -180,7 +192,10 @@ def _pairs(size: int) -> Array:
 
 def _edges(corners: Array) -> Array:
     """Return a code for each edge of each simplex, the same from either end."""
-    a, b = (corners[:, column] for column in _pairs(corners.shape[1]).T)
+    return _code(*(corners[:, column] for column in _pairs(corners.shape[1]).T))
+
+
+def _code(a: Array, b: Array) -> Array:
     return np.minimum(a, b) << _SHIFT | np.maximum(a, b)
 
 

@@ -25,7 +25,12 @@ class Group(NamedTuple):
 
     def select(self, rows: Array | slice) -> "Group":
         """Return the group of some of these cells."""
-        return Group(self.kind, self.nodes[rows], self.cells[rows])
+        if isinstance(rows, np.ndarray) and rows.dtype == bool:
+            if rows.all():
+                return self
+            rows = np.flatnonzero(rows)
+        nodes = self.nodes[rows] if isinstance(rows, slice) else self.nodes.take(rows, axis=0)
+        return Group(self.kind, nodes, self.cells[rows])
 
 
 def joined(arrays: Sequence[Array]) -> Array:

@@ -161,7 +161,7 @@ class CellType:
 
     def shape(self, reference: Array) -> Array:
         """Return the (..., nodes) shape functions at (..., dim) reference points."""
-        return _monomials(reference, self.exponents) @ self.coefficients
+        return np.tensordot(_monomials(reference, self.exponents), self.coefficients, 1)
 
     def gradients(self, reference: Array) -> Array:
         """Return the (..., dim, nodes) derivatives of the shape functions."""
@@ -169,7 +169,7 @@ class CellType:
             _monomials(reference, np.maximum(self.exponents - step, 0)) * (self.exponents @ step)
             for step in np.eye(self.dim, dtype=np.int64)
         ]
-        return np.stack([slope @ self.coefficients for slope in slopes], axis=-2)
+        return np.stack([np.tensordot(slope, self.coefficients, 1) for slope in slopes], axis=-2)
 
     def margin(self, reference: Array) -> Array:
         """Return how far (..., dim) reference points lie inside the cell; negative outside."""
@@ -225,11 +225,12 @@ def types_of(family: str, order: int) -> list[CellType]:
 
 
 def _monomials(reference: Array, exponents: Array) -> Array:
-    values = np.ones((*reference.shape[:-1], len(exponents)))
-    for axis, powers in enumerate(exponents.T):
-        column = reference[..., axis].ravel()
-        values *= np.vander(column, powers.max() + 1, True)[:, powers].reshape(values.shape)
-    return values
+    values = np.ones((len(exponents), *reference.shape[:-1]))
+    for term, powers in enumerate(exponents.tolist()):
+        for axis, power in enumerate(powers):
+            for _ in range(power):
+                values[term] *= reference[..., axis]
+    return np.moveaxis(values, 0, -1)
 
 
 def _space(kind: CellType) -> list[dict[tuple[int, ...], int]]:

@@ -1,4 +1,4 @@
-"""The map from a reference cell to the cells of a mesh, and its inverse."""
+"""The centres of cells, and the inverse of the map from a reference cell."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,6 +8,7 @@ from ..runtime.arrays import Array
 from ..runtime.threads import run_ranges, serial_blas
 from .blocks import Group, joined
 from .cells import CellType
+from .jacobians import map_reference, map_rule
 from .quadrature import reference_rule
 
 _NUMBERS_PER_RANGE = 1 << 18
@@ -24,34 +25,6 @@ def for_ranges(task: Callable[[slice], object], count: int, cost: int) -> None:
         run_ranges(lambda start, stop: task(slice(start, stop)), count, step)
 
 
-def map_reference(
-    points: Array, kind: CellType, nodes: Array, reference: Array
-) -> tuple[Array, Array]:
-    """Map reference points into the (n, k) cells `nodes`.
-
-    `reference` is (q, dim) for all cells alike, or (n, q, dim). Returns the (n, q, d) positions
-    and the (n, q) densities: length, area or volume per unit of reference measure.
-    """
-    count = reference.shape[-2]
-    positions = np.empty((len(nodes), count, points.shape[1]))
-    densities = np.empty((len(nodes), count))
-    shared = (kind.shape(reference), kind.gradients(reference)) if reference.ndim == 2 else None
-
-    def fill(rows: slice) -> None:
-        shape, slopes = shared or (kind.shape(reference[rows]), kind.gradients(reference[rows]))
-        origin, offsets = _offsets(points, nodes[rows])
-        positions[rows] = origin + shape @ offsets
-        if kind.is_affine:
-            densities[rows] = _density(offsets[:, None, 1:])
-        else:
-            tangents = slopes.reshape(*slopes.shape[:-3], -1, kind.nodes) @ offsets
-            densities[rows] = _density(tangents.reshape(len(offsets), count, kind.dim, -1))
-
-    if len(nodes):
-        for_ranges(fill, len(nodes), count * kind.nodes)
-    return positions, densities
-
-
 def is_undistorted(points: Array, kind: CellType, nodes: Array) -> Array:
     """Return which cells are affine images of the ideal cell, such as parallelograms."""
     undistorted = np.ones(len(nodes), bool)
@@ -61,11 +34,17 @@ def is_undistorted(points: Array, kind: CellType, nodes: Array) -> Array:
     misfit = np.eye(kind.nodes) - ideal @ np.linalg.pinv(ideal)
 
     def fill(rows: slice) -> None:
-        origin, offsets = _offsets(points, nodes[rows])
-        noise = 1e-12 * _largest(offsets) + 4 * np.spacing(_largest(origin))
-        undistorted[rows] = _largest(misfit @ offsets) <= noise
+        # With the cells along the last axis, each step is one long NumPy loop.
+        corners = np.stack([axis[nodes[rows].T] for axis in points.T], axis=1)
+        offsets = (corners - corners[0]).reshape(kind.nodes, -1)
+        size, gap, origin = (
+            np.abs(array).reshape(-1, corners.shape[2]).max(axis=0)
+            for array in (offsets, misfit @ offsets, corners[0])
+        )
+        undistorted[rows] = gap <= 1e-12 * size + 4 * np.spacing(origin)
 
-    for_ranges(fill, len(nodes), kind.nodes)
+    if len(nodes):
+        for_ranges(fill, len(nodes), 8 * kind.nodes)
     return undistorted
 
 
@@ -108,6 +87,8 @@ def cell_centroids(points: Array, pieces: Sequence[Group], volumes: Sequence[Arr
     """Return a (cells, d) point inside each cell: its centroid, wherever that is inside."""
     centres = joined([_inner_centroids(points, piece) for piece in pieces])
     cells = joined([piece.cells for piece in pieces])
+    if (cells[1:] > cells[:-1]).all():
+        return centres
     centroids = np.empty((cells.max() + 1, points.shape[1]))
     centroids[cells] = centres
     if len(cells) == len(centroids):
@@ -130,27 +111,23 @@ def cell_centroids(points: Array, pieces: Sequence[Group], volumes: Sequence[Arr
 def _inner_centroids(points: Array, group: Group) -> Array:
     """Return each cell's (n, d) centroid, or where that is off the cell a near point in it."""
     kind, nodes, _ = group
-    centroids = np.empty((len(nodes), points.shape[1]))
-    shape = kind.shape(kind.centre)
-
-    def fill_plain(rows: slice) -> None:
-        origin, offsets = _offsets(points, nodes[rows])
-        centroids[rows] = origin[:, 0] + shape @ offsets
-
-    for_ranges(fill_plain, len(nodes), kind.nodes)
+    centroids = map_reference(points, kind, nodes, kind.centre[None])[0][:, 0]
     distorted = np.flatnonzero(~is_undistorted(points, kind, nodes))
     if not len(distorted):
         return centroids
     rule = reference_rule(kind.family, kind.jacobian_degree + kind.order)
 
-    def fill_distorted(rows: slice) -> None:
+    def fill(rows: slice) -> None:
         cells = distorted[rows]
-        positions, densities = map_reference(points, kind, nodes[cells], rule.points)
-        weights = densities * rule.weights
-        weights /= weights.sum(axis=1, keepdims=True)
-        centroids[cells] += (weights[:, None] @ (positions - centroids[cells, None]))[:, 0]
+        centres, ones = centroids.take(cells, axis=0), np.ones(len(cells))
+        positions, shares = map_rule(points, kind, nodes.take(cells, axis=0), ones, rule)
+        for axis, middle in enumerate(centres.T):
+            offsets = positions[..., axis] - middle[:, None]
+            centroids[cells, axis] = middle + np.einsum("nq,nq->n", shares, offsets)
 
-    for_ranges(fill_distorted, len(distorted), len(rule.weights) * kind.nodes)
+    for_ranges(fill, len(distorted), len(rule.weights) * kind.nodes)
+    if kind.name == "quad" and points.shape[1] == 2:  # a convex cell holds its centroid
+        return centroids
     bent = nodes[distorted]
     reference, _ = find_reference(points, kind, bent, centroids[distorted])
     on_rim = kind.margin(reference) < 1e-3
@@ -174,16 +151,3 @@ def _clamp(kind: CellType, reference: Array) -> Array:
     slanted = inside[..., : kind.simplex_axes]
     slanted /= np.maximum(slanted.sum(axis=-1, keepdims=True), 1)
     return inside
-
-
-def _density(tangents: Array) -> Array:
-    """Return the measure that (..., dim, d) tangent vectors span."""
-    a, *others = np.moveaxis(tangents, -2, 0)
-    if not others:
-        return np.linalg.norm(a, axis=-1)
-    b = others[0]
-    if a.shape[-1] == 2:
-        return np.abs(a[..., 0] * b[..., 1] - a[..., 1] * b[..., 0])
-    if len(others) == 1:
-        return np.linalg.norm(np.cross(a, b), axis=-1)
-    return np.abs(np.einsum("...i,...i->...", np.cross(a, b), others[1]))

@@ -1,7 +1,6 @@
 """The measure, diameter and quality of cells, and the refusal of those that have no measure."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ..runtime.threads import run_ranges
 from .blocks import Group
 from .cells import cell_type
 from .errors import MeshError
+from .jacobians import integrate_density
 from .quadrature import Rule, reference_rule
 
 # Meshers leave cells whose Jacobian dips below zero at a corner. Up to this share of a cell may
@@ -33,30 +33,6 @@ _REGULAR = {
     "wedge": 3**0.5 / 4 * 2**-1.5,
     "pyramid": 1 / 12,
 }
-
-
-class Integrals(NamedTuple):
-    """What a rule finds on each cell, as (n,) arrays."""
-
-    net: Array  # the measure with folded parts subtracted; on a surface, its shadow's
-    gross: Array  # the measure with folded parts added
-    against: Array  # the weight of the points that face against the cell as a whole
-    noise: Array  # the measure that rounding the coordinates could produce
-
-
-def integrate_density(points: Array, group: Group, rule: Rule) -> Integrals:
-    """Apply `rule` to the oriented density of each cell."""
-    kind, nodes = group.kind, read_only(group.nodes)
-    slopes = np.zeros((len(rule.weights), kind.nodes, 3))
-    slopes[:, :, : kind.dim] = kind.gradients(rule.points).mT
-    points, weights = read_only(points), read_only(rule.weights)
-    sums = np.empty((4, len(nodes)))
-    run_ranges(
-        lambda a, b: _integrate(points, nodes, kind.dim, slopes, weights, a, b, sums),
-        len(nodes),
-        max(_STEPS_PER_RANGE // slopes.size, 1),
-    )
-    return Integrals(*sums)
 
 
 def turned_at_nodes(points: Array, group: Group) -> Array:
@@ -136,54 +112,6 @@ def cell_quality(group: Group, volumes: Array, diameters: Array) -> Array:
     """Return each cell's measure over that of the regular cell of its diameter, at most 1."""
     regular = _REGULAR[group.kind.family] * diameters[group.cells] ** group.kind.dim
     return np.minimum(volumes[group.cells] / regular, 1.0)
-
-
-@compiled
-def _integrate(
-    points: Array,
-    nodes: Array,
-    dim: int,
-    slopes: Array,
-    weights: Array,
-    start: int,
-    stop: int,
-    sums: Array,
-) -> None:
-    offsets = np.zeros((nodes.shape[1], 3))
-    elements = np.zeros((len(weights), 4))  # each point's weighted tangent, normal or determinant
-    for cell in range(start, stop):
-        size = reach = 0.0
-        for axis in range(points.shape[1]):
-            origin = points[nodes[cell, 0], axis]
-            reach = max(reach, abs(origin))
-            for i in range(1, nodes.shape[1]):
-                offsets[i, axis] = points[nodes[cell, i], axis] - origin
-                size = max(size, abs(offsets[i, axis]))
-        nx = ny = nz = gross = against = 0.0
-        for q in range(len(weights)):
-            ax = ay = az = bx = by = bz = cx = cy = cz = 0.0
-            for i in range(1, nodes.shape[1]):
-                x, y, z = offsets[i, 0], offsets[i, 1], offsets[i, 2]
-                a, b, c = slopes[q, i, 0], slopes[q, i, 1], slopes[q, i, 2]
-                ax, ay, az = ax + a * x, ay + a * y, az + a * z
-                bx, by, bz = bx + b * x, by + b * y, bz + b * z
-                cx, cy, cz = cx + c * x, cy + c * y, cz + c * z
-            if dim > 1:
-                ax, ay, az = ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx
-            if dim > 2:
-                ax, ay, az = ax * cx + ay * cy + az * cz, 0.0, 0.0
-            ax, ay, az = ax * weights[q], ay * weights[q], az * weights[q]
-            length = abs(ax) if dim > 2 else math.sqrt(ax * ax + ay * ay + az * az)
-            elements[q, 0], elements[q, 1], elements[q, 2], elements[q, 3] = ax, ay, az, length
-            nx, ny, nz, gross = nx + ax, ny + ay, nz + az, gross + length
-        for q in range(len(weights)):
-            if elements[q, 0] * nx + elements[q, 1] * ny + elements[q, 2] * nz <= 0:
-                against += elements[q, 3]
-        noise = 2.3e-16 * (size + reach)
-        for _ in range(dim - 1):
-            noise *= size
-        sums[0, cell] = abs(nx) if dim > 2 else math.sqrt(nx * nx + ny * ny + nz * nz)
-        sums[1, cell], sums[2, cell], sums[3, cell] = gross, against, noise
 
 
 @compiled

@@ -302,10 +302,9 @@ class Mesh:
         return contents_to_skfem(self._contents, self.pieces)
 
     def _descendant(self, contents: Contents, parents: Array) -> "Mesh":
-        mesh = _assemble(contents, parents, Ancestry(self, parents))
-        # A long adaptive run must not keep all its meshes alive, so the points are handed down now.
-        vars(mesh)["_origin"] = mesh.nested_points
-        return mesh
+        if isinstance(self._origin, Ancestry):  # a long adaptive run must not keep all its meshes
+            vars(self)["_origin"] = self.nested_points
+        return _assemble(contents, parents, Ancestry(self, parents))
 
     def _per_cell(self, groups: Sequence[Group], compute: Callable[[Group], Array]) -> Array:
         values = np.empty(self._contents.cell_count)

@@ -13,6 +13,7 @@ from ..runtime.arrays import Array
 from .blocks import Group, merge_groups
 from .cells import CellType, cell_type
 from .measures import turned_at_nodes
+from .rows import sorted_rows
 
 _COLLAPSED = {(2, 3): "triangle", (3, 4): "tetra", (3, 5): "pyramid", (3, 6): "wedge"}
 
@@ -28,7 +29,7 @@ def _uncollapsed(group: Group) -> Iterator[Group]:
     if kind.order > 1 or kind.is_affine:
         yield group
         return
-    ordered = np.sort(nodes, axis=1)
+    ordered = sorted_rows(nodes)
     collapsed = np.zeros(len(nodes), bool)
     collapsed[np.flatnonzero(ordered[:, 1:] == ordered[:, :-1]) // (kind.nodes - 1)] = True
     if not collapsed.any():

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.compiled import compiled
+from ..runtime.threads import run_ranges
 
 _ROWS_PER_CALL = 1 << 20
 
@@ -21,7 +22,14 @@ def first_equal(rows: Array) -> Array:
 
 def first_alike(nodes: Array) -> Array:
     """Return, for each of the (n, k) cells, the first one with the same nodes in any order."""
-    return first_equal(np.sort(nodes, axis=1))
+    return first_equal(sorted_rows(nodes))
+
+
+def sorted_rows(nodes: Array) -> Array:
+    """Return (n, k) integers with each row ascending. NumPy is slow on rows this short."""
+    rows = np.array(nodes, np.int64, order="C")
+    run_ranges(lambda start, stop: _sort(rows[start:stop]), len(rows), _ROWS_PER_CALL // 8)
+    return rows
 
 
 def find_cells(cells: Array, known: Array) -> Array:
@@ -53,6 +61,16 @@ def fingerprints(count: int) -> Array:
     whatever their order. Two different combinations agree with odds of about 2⁻¹⁰⁰.
     """
     return np.random.PCG64(0).random_raw((count, 2)).view(np.int64)
+
+
+@compiled
+def _sort(rows: Array) -> None:
+    for row in range(len(rows)):
+        for i in range(1, rows.shape[1]):
+            moving = rows[row, i]
+            for j in range(i):  # no branch depends on the data
+                rows[row, j], moving = min(rows[row, j], moving), max(rows[row, j], moving)
+            rows[row, i] = moving
 
 
 @compiled

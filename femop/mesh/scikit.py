@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime.arrays import Array
-from .blocks import Block, Group, group_blocks, used_points
+from .blocks import Block, Group, group_blocks, mask_of, used_points
 from .cells import CellType, cell_type
 from .contents import Contents
 from .errors import MeshError
@@ -78,12 +78,13 @@ def contents_to_skfem(contents: Contents, pieces: Sequence[Group]) -> Any:
         raise MeshError(
             f"scikit-fem cannot hold {kind.name} cells embedded in {contents.points.shape[1]}D"
         )
-    nodes = nodes[np.argsort(cells)][:, _columns(kind)]
+    nodes = nodes.take(np.argsort(cells, kind="stable"), axis=0).take(_columns(kind), axis=1)
     # scikit-fem numbers the corners first, and the other nodes by its own edges and facets.
-    corners, inverse = np.unique(nodes[:, : kind.corners], return_inverse=True)
+    is_corner = mask_of(nodes[:, : kind.corners], len(contents.points))
+    corners = np.flatnonzero(is_corner)
     linear = _class_of(kind.linear)
     options = {"sort_t": False} if kind.order > 1 else {}
-    topology = np.ascontiguousarray(inverse.reshape(len(nodes), -1).T)
+    topology = np.ascontiguousarray((np.cumsum(is_corner) - 1)[nodes[:, : kind.corners].T])
     mesh = linear(np.ascontiguousarray(contents.points[corners].T), topology, **options)
     if kind.order > 1:
         mesh = _class_of(kind).from_mesh(mesh)

@@ -19,7 +19,7 @@ from .blocks import (
 from .cells import cell_type
 from .contents import Contents
 from .errors import MeshError
-from .rows import find_cells, first_alike
+from .rows import find_cells, first_alike, sorted_rows
 
 
 def named_subset(contents: Contents, name: str) -> Contents:
@@ -48,9 +48,9 @@ def outer_facets(contents: Contents, pieces: Sequence[Group]) -> Contents:
     outer = []
     for group in facets_of(pieces):
         first = first_alike(group.nodes)
-        corners = np.sort(group.nodes[:, : group.kind.corners], axis=1)
-        has_measure = (np.diff(corners, axis=1) > 0).sum(axis=1) >= group.kind.dim
-        outer.append(group.select((np.bincount(first)[first] == 1) & has_measure))
+        unshared = group.select(np.bincount(first)[first] == 1)
+        corners = sorted_rows(unshared.nodes[:, : group.kind.corners])
+        outer.append(unshared.select((np.diff(corners, axis=1) > 0).sum(axis=1) >= group.kind.dim))
     if not (groups := merge_groups(outer)):
         raise MeshError("the mesh is closed: it has no boundary")
     subset = contents.with_cells(as_blocks(groups), joined([group.cells for group in groups]))

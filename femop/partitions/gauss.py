@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..mesh import CellType, Mesh, is_undistorted, map_reference, reference_rule
+from ..mesh import CellType, Mesh, is_undistorted, joined, map_rule, reference_rule
 from ..runtime.arrays import Array
 from ..runtime.memory import require_memory
 
@@ -28,17 +28,15 @@ def gauss_points(mesh: Mesh, degree: int) -> tuple[Array, Array, Array]:
     )
     parts = []
     for (kind, nodes, owners), volumes, rule in jobs:
-        positions, shares = map_reference(mesh.points, kind, nodes, rule.points)
-        shares *= rule.weights
-        # No rule is exact for the density of a bent cell, but the weights still sum to its measure.
-        shares *= (volumes / shares.sum(axis=1))[:, None]
+        positions, shares = map_rule(mesh.points, kind, nodes, volumes, rule)
         owners = np.repeat(owners, len(rule.weights))
         parts.append((positions.reshape(len(owners), -1), shares.ravel(), owners))
-    points, weights, cells = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
-    if (cells[1:] >= cells[:-1]).all():
+    points, weights, cells = map(joined, zip(*parts, strict=True))
+    listed = joined([piece.cells for piece, _, _ in jobs])
+    if (listed[1:] >= listed[:-1]).all():
         return points, weights, cells
     order = np.argsort(cells, kind="stable")
-    return points[order], weights[order], cells[order]
+    return points.take(order, axis=0), weights[order], cells[order]
 
 
 def extra_degree(kind: CellType) -> int:
