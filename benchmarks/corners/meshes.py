@@ -259,7 +259,10 @@ def plot(mesh):
 
     def baseline():
         figure = Figure(dpi=150, layout="constrained")
-        figure.colorbar(figure.subplots().tripcolor(*mesh.points.T, mesh.cells[0][1], values))
+        edges = {"edgecolors": "0.2", "antialiased": True} if len(values) <= 20_000 else {}
+        figure.colorbar(
+            figure.subplots().tripcolor(*mesh.points.T, mesh.cells[0][1], values, **edges)
+        )
         figure.savefig("b.png")
 
     return Race(lambda: plot_mesh(mesh, values, "a.png"), baseline)

@@ -1,23 +1,25 @@
 """Gathers the commands."""
 
+import importlib
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
 
-from .apply import apply
-from .audit import audit
-from .info import info
-from .plot import plot
-from .refine import refine
-from .study import study
 from .version import version as installed_version
 
-app = typer.Typer(add_completion=False, rich_markup_mode=None)
-for command in (study, audit, info, refine, apply, plot):
-    app.command()(command)
+_COMMANDS = ("study", "audit", "info", "refine", "apply", "plot")
 
 
-@app.callback(invoke_without_command=True)
+def application(arguments: Sequence[str]) -> typer.Typer:
+    """Return the command that `arguments` start with, which spares the others' imports, or all."""
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    app.callback(invoke_without_command=True)(_options)
+    for name in [name for name in arguments[:1] if name in _COMMANDS] or _COMMANDS:
+        app.command()(getattr(importlib.import_module(f".{name}", __package__), name))
+    return app
+
+
 def _options(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,

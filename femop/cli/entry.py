@@ -14,7 +14,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for names that it cannot encode
     try:
-        from .app import app  # slow enough for a Ctrl-C to land in it
+        from .app import application  # slow enough for a Ctrl-C to land in it
+
+        app = application(sys.argv[1:] if arguments is None else arguments)
 
         # NumPy's warnings of NaN and overflow would only precede the error that names them.
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

@@ -7,10 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from ..kernels.expansion import mixed
+from ..kernels.mlp_network import Ball
 from ..runtime.arrays import Array
 from ..runtime.memory import require_memory
 from ..runtime.threads import run_ranges, serial_blas
 from ..sums.interactions import enumerated
+from ..sums.pairs import Block, Pairs
 from .cut_terms import paired_values
 from .parts import Composition, Correction, Part
 
@@ -53,13 +55,19 @@ class Entries:
         return matrix
 
     def sparse(self) -> Any:
-        total = self._near()
+        matrices = [self._near()] if self._corrections or not self._parts else []
         for part in self._parts:
-            means, charges = (
-                sparse.kron(points, sparse.eye_array(channels), "csr")
-                for points, channels in zip(_maps(part), self._channels, strict=True)
-            )
-            total = total + means @ self._within_radius(part) @ charges
+            matrix = self._within_radius(part)
+            if part.means is not None:
+                means, samples = (
+                    sparse.kron(points, sparse.eye_array(channels), "csr")
+                    for points, channels in zip(
+                        (part.means, part.samples), self._channels, strict=True
+                    )
+                )
+                matrix = means @ matrix @ samples
+            matrices.append(matrix)
+        total = sum(matrices[1:], matrices[0])
         total.eliminate_zeros()
         total.sort_indices()
         return total
@@ -83,36 +91,44 @@ class Entries:
     def _paired(self, part: Part, rows: Array, columns: Array) -> Array:
         x, y = part.geometry.targets, part.geometry.sources
         values = np.empty((len(rows), *self._channels), self._kind)
-
-        def fill(start: int, stop: int) -> None:
-            block = paired_values(part.kernel, x[rows[start:stop]], y[columns[start:stop], None])
-            values[start:stop] = block.reshape(-1, *self._channels)
-
-        run_ranges(fill, len(rows), _VALUES_AT_ONCE // (4 * math.prod(self._channels)) + 1)
+        step = _VALUES_AT_ONCE // (4 * math.prod(self._channels)) + 1
+        for start in range(0, len(rows), step):
+            some = slice(start, start + step)
+            block = paired_values(
+                part.kernel, x.take(rows[some], 0), y.take(columns[some], 0)[:, None]
+            )
+            values[some] = block.reshape(-1, *self._channels)
         return values
 
     def _within_radius(self, part: Part) -> Any:
-        """Return the kernel's values between a part's own points."""
-        from scipy.spatial import cKDTree
-
-        x, y = part.geometry.targets, part.geometry.sources
+        """Return the kernel's values between a part's own points, times the weights."""
+        (c_out, c_in), (x, y) = self._channels, (part.geometry.targets, part.geometry.sources)
         radius = max((term.core.radius or np.inf for term in part.kernel.terms), default=0.0)
-        reach, count = radius * (1 + 1e-9), len(x) * len(y) * bool(radius)
-        if 0 < radius < np.inf and count:
-            tree, few = cKDTree(y), x[:: len(x) // 512 + 1]
-            count = int(len(x) * tree.query_ball_point(few, reach, return_length=True).mean())
-        size = count * (48 + 3 * (self._kind.itemsize + 8) * math.prod(self._channels))
-        require_memory(size, f"a sparse matrix over {count:,} pairs of points", _ADVICE)
-        if 0 < radius < np.inf and len(x):
-            pairs = cKDTree(x).sparse_distance_matrix(tree, reach, output_type="ndarray")
-            order = np.argsort(pairs["i"])
-            rows, columns = pairs["i"][order], pairs["j"][order]
-        else:
-            rows, columns = np.divmod(np.arange(count), len(y))
-        offsets = np.searchsorted(rows, np.arange(len(x) + 1))
-        shape = len(x) * self._channels[0], len(y) * self._channels[1]
-        blocks = self._paired(part, rows, columns)
-        return sparse.bsr_array((blocks, columns, offsets), shape, blocksize=self._channels).tocsr()
+        if not radius or not len(x):
+            return sparse.csr_array((len(x) * c_out, len(y) * c_in), dtype=self._kind)
+        pairs = Pairs(part.geometry, Ball(cut=radius * (1 + 1e-9)))
+        size = pairs.count * 3 * (self._kind.itemsize + 8) * c_out * c_in
+        require_memory(size, f"a sparse matrix over {pairs.count:,.0f} pairs of points", _ADVICE)
+        index = np.int32 if len(y) < 2**31 else np.int64
+
+        def rows_of(block: Block) -> tuple[Array, Any]:
+            values = self._paired(part, block.targets[block.rows], block.columns)
+            values *= block.weights[:, None, None]
+            offsets = np.searchsorted(block.rows, np.arange(len(block.targets) + 1))
+            arrays = values, block.columns.astype(index), offsets.astype(index)
+            shape = len(block.targets) * c_out, len(y) * c_in
+            rows = sparse.bsr_array(arrays, shape, blocksize=self._channels).tocsr()
+            rows.sort_indices()
+            return (block.targets[:, None] * c_out + np.arange(c_out)).ravel(), rows
+
+        found: list[tuple[Array, Any]] = []
+        pairs.run(rows_of, found.append, 0)
+        places, blocks = zip(*found, strict=True)
+        owners, stacked = np.concatenate(places), sparse.vstack(blocks, format="csr")
+        if len(owners) == len(x) * c_out:
+            return stacked[np.argsort(owners)]
+        # A large ball comes in several blocks.
+        return sparse.csr_array((np.ones(len(owners)), (owners, np.arange(len(owners))))) @ stacked
 
     def _near(self) -> Any:
         zero = sparse.csr_array(self._shape, dtype=self._kind)

@@ -146,6 +146,8 @@ class Evaluator:
         self._nodes = in_order(roots)
         self._last_user = {arg: node for node in self._nodes for arg in node.args}
         self._last_user.update({root: root for root in roots})
+        # For each root that is a bare coordinate, its axis.
+        self.axes = [root.value if root.sides and not root.args else None for root in roots]
 
     def __call__(self, x: Any, y: Any) -> list[Any]:
         """Return each root's values at points x (..., dx) and y (..., dy) that broadcast."""

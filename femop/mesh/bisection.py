@@ -7,6 +7,7 @@ straight copies of the cells; the children's nodes are then placed by their pare
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -62,7 +63,7 @@ class _Midpoints:
     def longest(self, edges: Array) -> Array:
         """Return the column of each row's longest edge; among equals, the highest code's."""
         low, high = _ends(edges)
-        lengths = sum((axis[low] - axis[high]) ** 2 for axis in self.points.T)
+        lengths: Any = sum((axis[low] - axis[high]) ** 2 for axis in self.points.T)
         return np.where(lengths == lengths.max(axis=1, keepdims=True), edges, -1).argmax(axis=1)
 
 

@@ -27,14 +27,13 @@ if TYPE_CHECKING:
 
 
 class Ancestry(NamedTuple):
-    """A coarser mesh, and the cell of it that each cell of the finer one lies in."""
+    """A coarser mesh or its nested points, and the cell of it that each finer cell lies in."""
 
-    mesh: "Mesh"
+    coarse: "Mesh | Array"
     parents: Array
 
 
-# Where nested points come from: a coarser mesh, the points themselves, or the centroids.
-Origin = Ancestry | Array | None
+Origin = Ancestry | None
 
 
 class Mesh:
@@ -226,10 +225,11 @@ class Mesh:
     @cached_property
     def nested_points(self) -> Array:
         """(cells, d) the centroids, except that one child of each parent keeps the parent's."""
-        if not isinstance(self._origin, Ancestry):
-            return self.centroids if self._origin is None else read_only(self._origin)
+        if self._origin is None:
+            return self.centroids
         coarse, parents = self._origin
-        held, points = coarse.nested_points, self.centroids.copy()
+        held = coarse.nested_points if isinstance(coarse, Mesh) else coarse
+        points = self.centroids.copy()
         points[find_heirs(self.points, self.pieces, self.diameters, parents, held)] = held
         return read_only(points)
 
@@ -302,9 +302,8 @@ class Mesh:
         return contents_to_skfem(self._contents, self.pieces)
 
     def _descendant(self, contents: Contents, parents: Array) -> "Mesh":
-        if isinstance(self._origin, Ancestry):  # a long adaptive run must not keep all its meshes
-            vars(self)["_origin"] = self.nested_points
-        return _assemble(contents, parents, Ancestry(self, parents))
+        # A long adaptive run must not keep all its meshes alive, so only the points are kept.
+        return _assemble(contents, parents, Ancestry(self.nested_points, parents))
 
     def _per_cell(self, groups: Sequence[Group], compute: Callable[[Group], Array]) -> Array:
         values = np.empty(self._contents.cell_count)

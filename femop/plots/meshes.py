@@ -84,14 +84,17 @@ def _draw(axes: Any, mesh: Mesh, colours: Array, edges: bool) -> None:
     else:
         if spatial:
             colours = _lit(colours, shapes)
-        # Without edges, each cell is outlined in its own colour, which closes the seams.
-        rim = "0.2" if edges and not dense else colours
+        # Without edges, each cell is outlined in its own colour, which closes the seams. Dense
+        # cells are drawn without antialiasing, which leaves none.
+        rim = "none" if dense else "0.2" if edges else colours
         polygons: Any = Poly3DCollection if spatial else PolyCollection
-        width = min(0.5, 12 / np.sqrt(len(shapes))) if edges and not dense else 0.4
-        collection = polygons(shapes, facecolors=colours, edgecolors=rim, linewidths=width)
-    collection.set_rasterized(dense or not edges)
+        width = min(0.5, 12 / np.sqrt(len(shapes))) if edges else 0.4
+        style = {"edgecolors": rim, "linewidths": width, "antialiaseds": not dense}
+        collection = polygons(shapes, facecolors=colours, **style)
+    collection.set(rasterized=dense or not edges, in_layout=False)
     if not spatial:
-        axes.add_collection(collection)
+        axes.add_collection(collection, autolim=False)
+        axes.update_datalim(shapes.reshape(-1, 2))
         axes.autoscale_view()
         axes.set_aspect("equal" if mesh.points.shape[1] == 2 else "auto")
         return

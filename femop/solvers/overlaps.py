@@ -4,8 +4,11 @@ import numpy as np
 
 from ..runtime.arrays import Array
 from ..runtime.compiled import compiled
+from ..runtime.simd import load, pointer, store
 
 _STACK = 20  # each of at most 4 faces splits a piece at most 4 times over
+_VERTICES = 256  # a face makes at most 5 cuts in a piece, and leaves at most 3 pieces
+_SECOND = 4  # a vertex is one vector: its coordinates in the first cell, then in the second
 
 
 @compiled
@@ -32,7 +35,11 @@ def overlap_points(
     size = dim + 1
     places = np.empty((2, size, size))  # [side, corner, k]: the corner as the other cell sees it
     highest, moves = np.empty((2, size)), np.empty((2, size))
-    stack, fractions = np.empty((_STACK + 1, size, size)), np.empty(_STACK + 1)
+    stack, fractions = np.empty((_STACK, size), np.uintp), np.empty(_STACK)
+    vertices, point = np.zeros((_VERTICES, 2 * _SECOND)), np.empty(2 * _SECOND)
+    pool, row = pointer(vertices), np.intp(2 * _SECOND)
+    # Bit k says that a vertex lies strictly inside, or outside, face k of the second cell.
+    inside, outside = np.empty(_VERTICES, np.int64), np.empty(_VERTICES, np.int64)
     count = stops[0] = 0
     for pair in range(len(pairs)):
         least, most = np.inf, -np.inf
@@ -70,48 +77,57 @@ def overlap_points(
             if margin <= 0:
                 continue
             for v in range(size):
+                stack[0, v], inside[v], outside[v] = v, 0, 0
                 for k in range(size):
-                    stack[0, v, k] = places[0, v, k] + moves[0, k]
-            top, fractions[0] = 0, 1.0
+                    place = places[0, v, k] + moves[0, k]
+                    vertices[v, k], vertices[v, _SECOND + k] = k == v, place
+                    inside[v] |= (place > 0) << k
+                    outside[v] |= (place < -1e-14) << k
+            top, made, fractions[0] = 0, size, 1.0
             while top >= 0:
-                face = inner = outer = -1
-                margin = np.inf
-                for k in range(size):
-                    low = high = 0
-                    for v in range(1, size):
-                        low = v if stack[top, v, k] < stack[top, low, k] else low
-                        high = v if stack[top, v, k] > stack[top, high, k] else high
-                    margin = min(margin, stack[top, high, k])
-                    if stack[top, low, k] < -1e-14 and face < 0:
-                        face, inner, outer = k, high, low
-                if margin <= 0:
+                reached = crossed = 0
+                for v in range(size):
+                    reached |= inside[stack[top, v]]
+                    crossed |= outside[stack[top, v]]
+                if reached != (1 << size) - 1:
                     top -= 1
-                elif face >= 0:  # split the piece where one of its edges crosses that face
-                    depth = stack[top, inner, face]
-                    t = depth / (depth - stack[top, outer, face])
+                elif crossed:  # split the piece where one of its edges crosses the first such face
+                    bit, face, inner, outer = crossed & -crossed, 0, 0, 0
+                    for v in range(1, size):
+                        face = v if bit == 1 << v else face
+                        inner = v if inside[stack[top, v]] & bit else inner
+                        outer = v if outside[stack[top, v]] & bit else outer
+                    i, j = stack[top, inner], stack[top, outer]
+                    depth = vertices[i, _SECOND + face]
+                    t = depth / (depth - vertices[j, _SECOND + face])
+                    cut = (1 - t) * load(pool, row * np.intp(i)) + t * load(pool, row * np.intp(j))
+                    store(pool, row * made, cut)
+                    reached = crossed = 0
                     for k in range(size):
-                        for v in range(size):
-                            stack[top + 1, v, k] = stack[top, v, k]
-                        cut = (1 - t) * stack[top, inner, k] + t * stack[top, outer, k]
-                        stack[top, inner, k] = stack[top + 1, outer, k] = 0.0 if k == face else cut
+                        stack[top + 1, k] = stack[top, k]
+                        reached |= (vertices[made, _SECOND + k] > 0) << k
+                        crossed |= (vertices[made, _SECOND + k] < -1e-14) << k
+                    inside[made] = reached & ~bit
+                    outside[made] = crossed & ~bit & (outside[i] | outside[j])
+                    stack[top, inner] = stack[top + 1, outer] = made
                     fractions[top + 1] = t * fractions[top]
                     fractions[top] *= 1 - t
-                    top += 1
+                    top, made = top + 1, made + 1
                 else:
                     if count + len(rule) > len(shares):
                         return pair
                     for q in range(len(rule)):
+                        total = rule[q, 0] * load(pool, row * np.intp(stack[top, 0]))
+                        for v in range(1, size):
+                            total = total + rule[q, v] * load(pool, row * np.intp(stack[top, v]))
+                        store(pointer(point), 0, total)
+                        n = np.uintp(count)
                         for k in range(size):
-                            place = 0.0
-                            for v in range(size):
-                                place += rule[q, v] * stack[top, v, k]
-                            stack[_STACK, 0, k] = coordinates[size + k, count] = place
-                        for k in range(size):
-                            place = moves[1, k]
-                            for v in range(size):
-                                place += stack[_STACK, 0, v] * places[1, v, k]
-                            coordinates[k, count] = place
-                        shares[count], chosen[count] = fractions[top] * rule[q, size], bond
+                            coordinates[k, n], coordinates[size + k, n] = (
+                                point[k],
+                                point[_SECOND + k],
+                            )
+                        shares[n], chosen[n] = fractions[top] * rule[q, size], bond
                         count += 1
                     top -= 1
         stops[pair + 1] = count

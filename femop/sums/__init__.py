@@ -6,7 +6,7 @@ from .checking import checked_sum
 from .choice import METHODS, Request, assemble
 from .interface import Geometry
 from .mlp_fused import Fused, Inputs
-from .mlp_pairs import Pairs
+from .pairs import Pairs
 
 __all__ = [
     "METHODS",

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..kernels.cores import PairFunction
 from ..kernels.expression import Evaluator
-from ..runtime.arrays import Array
+from ..runtime.arrays import Array, read_only
 from ..runtime.curve import bounds
 from ..runtime.threads import run_blocks
 from . import loops
@@ -44,6 +44,7 @@ class _Compiled(Bound):
         self.precision = precision
         targets, sources = _features(program.targets, x), _features(program.sources, y)
         if precision == np.float32:  # a common origin, so that differences survive the cast
+            targets, sources = targets.copy(), sources.copy()
             for f, g, sign in program.differences:
                 middle = (sources[:, g].min() + sources[:, g].max()) / 2
                 targets[:, f] -= sign * middle
@@ -52,7 +53,9 @@ class _Compiled(Bound):
         boxes = (np.array(bounds(x)), np.array(bounds(y))) if large else None
         self._tile = program.compiled(precision.__name__, boxes)
         with np.errstate(over="ignore"):
-            arrays = [np.asarray(a, precision) for a in (program.numbers, targets, sources)]
+            arrays = [
+                read_only(np.asarray(a, precision)) for a in (program.numbers, targets, sources)
+            ]
         self._arguments = (self._tile.address, *arrays)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,6 +84,8 @@ class _Compiled(Bound):
 
 
 def _features(evaluate: Evaluator, points: Array) -> Array:
+    if evaluate.axes == list(range(points.shape[1])):
+        return points
     columns = evaluate(points, points)
     features = np.empty((len(points), len(columns)))
     for place, column in enumerate(columns):

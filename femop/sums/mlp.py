@@ -10,7 +10,7 @@ from ..runtime.threads import run_ranges, serial_blas
 from .choice import Request, plan
 from .interface import Geometry, Sum
 from .mlp_fused import Fused, Inputs
-from .mlp_pairs import Pairs
+from .pairs import Pairs
 
 _POINTS_AT_ONCE = 1024
 _NOT_LINEAR = (

@@ -13,7 +13,7 @@ from ..kernels.mlp_network import Linear
 from ..runtime.arrays import Array
 from ..runtime.threads import serial_blas
 from . import mlp_loops as loops
-from .mlp_pairs import Block, Pairs
+from .pairs import Block, Pairs
 
 _MOST_PER_TARGET = 1 << 16  # outer sums at a time
 _SECONDS_PER_BYTE = 8e-12  # of one multiply-add

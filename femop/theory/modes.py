@@ -103,7 +103,7 @@ def laplace_modes(mesh: Mesh, count: int, boundary: str = "neumann") -> Modes:
 
     `boundary` is "neumann", whose first mode is constant, or "dirichlet", whose modes vanish there.
     """
-    from scipy.sparse.linalg import eigsh
+    from scipy.sparse.linalg import LinearOperator, eigsh, splu
     from scipy.spatial import KDTree
 
     if boundary not in BOUNDARIES:
@@ -129,7 +129,12 @@ def laplace_modes(mesh: Mesh, count: int, boundary: str = "neumann") -> Modes:
         # The shift keeps the Neumann matrix regular. Spare modes catch both of a close pair.
         shift = -(mesh.volumes.sum() ** (-2 / mesh.dim))
         start = np.random.default_rng(0).standard_normal(len(free))
-        values, vectors = eigsh(stiffness, count + 4, mass, shift, v0=start)
+        options = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+        factors = splu(stiffness - shift * mass, "MMD_AT_PLUS_A", **options)
+        inverse = LinearOperator(mass.shape, factors.solve, dtype=float)
+        values, vectors = eigsh(
+            stiffness, count + 4, mass, shift, v0=start, OPinv=inverse, tol=1e-12
+        )
     nodal = np.zeros((len(mesh.points), count))
     nodal[free] = vectors[:, np.argsort(values)[:count]]
     return _nodal_modes(nodal, mesh)

@@ -12,7 +12,7 @@ from torch.func import functional_call
 
 from ..sums import Pairs
 
-_MOST_PAIRS = 8192
+_MOST_PAIRS = 1 << 15
 _MOST_NUMBERS = 1 << 21  # in a chunk's kernel values, or in its products
 
 
@@ -31,32 +31,36 @@ class Plan(NamedTuple):
 
     def chunks(self, values: Tensor) -> Iterator[Chunk]:
         x, y = self.pairs.geometry.targets, self.pairs.geometry.sources
-        numbers = max(int(np.prod(self.shape)), len(values) * max(values.shape[2], *self.shape))
+        numbers = max(int(np.prod(self.shape)), values.shape[1] * max(values.shape[2], *self.shape))
         step = int(np.clip(_MOST_NUMBERS // numbers, 64, _MOST_PAIRS))
         for block in map(self.pairs.block, self.pairs.jobs(0)):
             for start in range(0, len(block.rows), step):
                 part = slice(start, start + step)
                 rows, columns = block.targets[block.rows[part]], block.columns[part]
-                floats = block.weights[part], np.hstack([x[rows], y[columns]])
+                floats = block.weights[part], np.hstack([x.take(rows, 0), y.take(columns, 0)])
                 yield Chunk(
                     *(torch.from_numpy(index).to(values.device) for index in (rows, columns)),
                     *(torch.from_numpy(array).to(values) for array in floats),
                 )
 
     def terms(self, state: list[Tensor], chunk: Chunk, values: Tensor) -> Tensor:
-        """Return the (batch, pairs, c_out) terms, for the values at a chunk's sources."""
+        """Return the (pairs, batch, c_out) terms, for the values at a chunk's sources."""
         named = dict(zip(self.names, state, strict=True))
         kernel = functional_call(self.module, named, (chunk.points,)).reshape(-1, *self.shape)
-        values = values * chunk.weights[:, None]
+        values = values * chunk.weights[:, None, None]
         if len(self.shape) == 2:
-            return torch.einsum("poi,bpi->bpo", kernel, values)
-        return kernel * values
+            return torch.einsum("poi,pbi->pbo", kernel, values)
+        return kernel.reshape(len(values), 1, -1) * values
 
 
 def chunked_sum(module: nn.Module, shape: tuple[int, ...], values: Tensor, pairs: Pairs) -> Tensor:
     """Map (batch, n, c_in) values to (batch, m, c_out) sums."""
     state = {**dict(module.named_parameters()), **dict(module.named_buffers())}
-    return _ChunkedSum.apply(Plan(module, list(state), pairs, shape), values, *state.values())
+    plan = Plan(module, list(state), pairs, shape)
+    # With the points first, gathering and adding move whole rows.
+    return _ChunkedSum.apply(plan, values.transpose(0, 1).contiguous(), *state.values()).transpose(
+        0, 1
+    )
 
 
 def _random_states(device: torch.device) -> list[Tensor]:
@@ -87,9 +91,10 @@ class _ChunkedSum(torch.autograd.Function):
         context.plan, context.random = plan, _random_states(values.device)
         context.save_for_backward(values, *state)
         channels = plan.shape[0] if len(plan.shape) == 2 else values.shape[2]
-        sums = values.new_zeros(len(values), len(plan.pairs.geometry.targets), channels)
+        sums = values.new_zeros(len(plan.pairs.geometry.targets), values.shape[1], channels)
         for chunk in plan.chunks(values):
-            sums.index_add_(1, chunk.rows, plan.terms(list(state), chunk, values[:, chunk.columns]))
+            near = values.index_select(0, chunk.columns)
+            sums.index_add_(0, chunk.rows, plan.terms(list(state), chunk, near))
         return sums
 
     @staticmethod
@@ -98,10 +103,10 @@ class _ChunkedSum(torch.autograd.Function):
         plan, needed = context.plan, context.needs_input_grad[2:]
         values, *state = context.saved_tensors
         state = [t.detach().requires_grad_(wanted) for t, wanted in zip(state, needed, strict=True)]
-        of_values = torch.zeros_like(values)
+        of_values, given = torch.zeros_like(values), given.contiguous()
         with _replaying(values.device, context.random), torch.enable_grad():
             for chunk in plan.chunks(values):
-                near = values.detach()[:, chunk.columns].requires_grad_()
-                plan.terms(state, chunk, near).backward(given[:, chunk.rows])
-                of_values.index_add_(1, chunk.columns, near.grad)
+                near = values.detach().index_select(0, chunk.columns).requires_grad_()
+                plan.terms(state, chunk, near).backward(given.index_select(0, chunk.rows))
+                of_values.index_add_(0, chunk.columns, near.grad)
         return None, of_values, *(tensor.grad for tensor in state)

@@ -12,6 +12,7 @@ import numpy as np
 
 from ...runtime.arrays import Array
 from ...runtime.compiled import compiled
+from ...runtime.simd import VECTOR_BYTES, load, pointer, scratch, select, sqrt, store
 
 SIMPLICES = {
     "line": "01",
@@ -23,16 +24,18 @@ SIMPLICES = {
     "pyramid": "0124 0234",
 }
 _WHOLE_CELL = 4  # the row of its rules, after those of the simplices
+LEVELS = 8  # rules in each row
+LANES = VECTOR_BYTES // 8  # points are written this many at a time, so rows need spare columns
 
 
 @compiled(inline=True)
-def _row(array: Array, i: int) -> Any:
-    return array[i, 0], array[i, 1], array[i, 2]
+def _row(points: Any, i: int) -> Any:
+    return points[3 * i], points[3 * i + 1], points[3 * i + 2]
 
 
 @compiled(inline=True)
-def _put(array: Array, i: int, a: Any) -> None:
-    array[i, 0], array[i, 1], array[i, 2] = a
+def _put(points: Any, i: int, a: Any) -> None:
+    points[3 * i], points[3 * i + 1], points[3 * i + 2] = a
 
 
 @compiled(inline=True)
@@ -41,7 +44,7 @@ def _step(a: Any, factor: float, b: Any) -> Any:
 
 
 @compiled(inline=True)
-def _dot(a: Any, b: Any) -> float:
+def _dot(a: Any, b: Any) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
@@ -50,8 +53,8 @@ def _cross(a: Any, b: Any) -> Any:
     return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
 
 
-@compiled
-def _nearest(corners: Array, first: int, count: int, shares: Array, work: Array) -> Any:
+@compiled(inline=True)
+def _nearest(corners: Any, first: int, count: int, shares: Any, work: Any) -> Any:
     """Return the simplex's point nearest the origin, and write its barycentric `shares`.
 
     Faces are bit masks. One whose plane has its nearest point outside passes on to its facets.
@@ -94,7 +97,7 @@ def _nearest(corners: Array, first: int, count: int, shares: Array, work: Array)
 
 
 @compiled(inline=True)
-def _extent(corners: Array, first: int, count: int) -> tuple[float, float, float]:
+def _extent(corners: Any, first: int, count: int) -> tuple[float, float, float]:
     """Return a radius about the centre, and bounds on the distance from the origin."""
     centre = (0.0, 0.0, 0.0)
     for i in range(first, first + count):
@@ -109,55 +112,71 @@ def _extent(corners: Array, first: int, count: int) -> tuple[float, float, float
 
 
 @compiled(inline=True)
-def _level(distances: Array, row: int, ratio: float) -> int:
+def _level(distances: Any, row: int, ratio: float) -> int:
     """Return the shortest rule that is good at this relative distance, or -1."""
-    for level in range(distances.shape[1]):
-        if ratio >= distances[row, level]:
-            return level
-    return -1
+    level = 0
+    for i in range(LEVELS):  # the distances fall
+        level += not ratio >= distances[row * LEVELS + i]
+    return level if level < LEVELS else -1
 
 
-@compiled
+@compiled(inline=True)
+def _load(table: Any, width: int, column: int) -> Any:
+    """Return the points and the weights from `column` on, of four rows that are `width` long."""
+    point = load(table, column), load(table, width + column), load(table, 2 * width + column)
+    return point, load(table, 3 * width + column)
+
+
+@compiled(inline=True)
+def _store(table: Any, width: int, column: int, point: Any, weight: Any) -> None:
+    store(table, column, point[0])
+    store(table, width + column, point[1])
+    store(table, 2 * width + column, point[2])
+    store(table, 3 * width + column, weight)
+
+
+@compiled(inline=True)
 def _gauss(
-    rules: Array, start: int, stop: int, a: Any, u: Any, v: Any, w: Any, measure: float,
-    out: Array, count: int,
+    rules: Any, start: int, stop: int, a: Any, u: Any, v: Any, w: Any, measure: float,
+    out: Any, width: int, count: int,
 ) -> int:  # fmt: skip
     """Append a rule in the frame at `a`, and return the new count, or -1 if `out` is full."""
-    if count + stop - start > out.shape[1]:
+    if count + stop - start + LANES > width:
         return -1
-    for j in range(stop - start):
-        i, k = np.uintp(start + j), np.uintp(count + j)
-        point = _step(_step(_step(a, rules[0, i], u), rules[1, i], v), rules[2, i], w)
-        out[0, k], out[1, k], out[2, k] = point
-        out[3, k] = measure * rules[3, i]
+    for j in range(0, stop - start, LANES):
+        (p, q, r), weight = _load(rules[0], rules[1], start + j)
+        _store(out, width, count + j, _step(_step(_step(a, p, u), q, v), r, w), measure * weight)
     return count + stop - start
 
 
-@compiled
+@compiled(inline=True)
 def _extrude(
-    rays: Array, start: int, stop: int, apex: Any, share: float, dim: int, radius: float,
-    out: Array, first: int, count: int,
+    rays: Any, start: int, stop: int, apex: Any, share: float, dim: int, radius: float,
+    out: Any, width: int, first: int, count: int,
 ) -> int:  # fmt: skip
     """Turn a facet's points, from `first` on, into those of its cone, cut off at `radius`."""
     size = count - first
-    if first + size * (stop - start) > out.shape[1]:
+    spare = first + size * (stop - start) + LANES  # the rays wait here, past the cone's points
+    if spare + size + LANES > width:
         return -1
     room = radius * radius - _dot(apex, apex)
-    for k in range(first, count if room < np.inf else first):
-        ray = _step((out[0, k], out[1, k], out[2, k]), -1.0, apex)
-        along = _dot(ray, apex)
-        t = min(room / (along + math.sqrt(along * along + room * _dot(ray, ray))), 1.0)
-        out[0, k], out[1, k], out[2, k] = _step(apex, t, ray)
-        for _ in range(dim):
-            out[3, k] *= t
-    for i in range(stop - start - 1, -1, -1):
-        t, weight = rays[0, start + i], share * rays[1, start + i]
-        for j in range(first, count):
-            old, new = np.uintp(j), np.uintp(j + i * size)
-            ray = _step((out[0, old], out[1, old], out[2, old]), -1.0, apex)
-            out[0, new], out[1, new], out[2, new] = _step(apex, t, ray)
-            out[3, new] = weight * out[3, old]
-    return first + size * (stop - start)
+    for j in range(0, size, LANES):
+        point, weight = _load(out, width, first + j)
+        ray = _step(point, -1.0, apex)
+        if room < np.inf:
+            along = _dot(ray, apex)
+            cut = room / (along + sqrt(along * along + room * _dot(ray, ray)))
+            cut = select(cut < 1.0, cut, 1.0)
+            ray = cut * ray[0], cut * ray[1], cut * ray[2]
+            for _ in range(dim):
+                weight = weight * cut
+        _store(out, width, spare + j, ray, weight)
+    for i in range(stop - start):
+        t, factor = rays[0][start + i], share * rays[0][rays[1] + start + i]
+        for j in range(0, size, LANES):
+            ray, weight = _load(out, width, spare + j)
+            _store(out, width, first + i * size + j, _step(apex, t, ray), factor * weight)
+    return spare - LANES
 
 
 @compiled
@@ -174,21 +193,24 @@ def cell_points(
     Returns the number of pairs done, and whether an x lay on its cell, to within `noise`.
     """
     dim, touched, count = simplices.shape[1] - 1, False, np.int64(0)  # 0 would compile twice
-    whole, work = np.empty((len(solid), 3)), np.empty(5, np.int64)
-    # The simplex of dimension k that is being cut has its corners from row 4k on.
-    corners, shares, apexes = np.empty((16, 3)), np.empty(16), np.empty((4, 3))
-    facets, firsts = np.empty(4, np.int64), np.empty(4, np.int64)
+    # Helpers take pointers: counting the references to an array would cost more than their work.
+    target, width, limits = pointer(out), out.shape[1], pointer(distances)
+    gauss, radial = (pointer(rules), rules.shape[1]), (pointer(rays), rays.shape[1])
+    axes, queries, vector = pointer(frames), pointer(x), load(pointer(rules), 0)
+    whole, apexes, shares = scratch(vector, 3), scratch(vector, 2), scratch(vector, 2)
+    corners = scratch(vector, 6)  # the simplex of dimension k that is being cut, from row 4k on
+    facets, firsts, work = np.empty(4, np.int64), np.empty(4, np.int64), np.empty(5, np.int64)
     for pair in range(len(cells)):
         frame, measure = 4 * cells[pair], measures[cells[pair]]
-        a = _step(_row(frames, frame), -1.0, _row(x, rows[pair]))
-        u, v, w = _row(frames, frame + 1), _row(frames, frame + 2), _row(frames, frame + 3)
+        a = _step(_row(axes, frame), -1.0, _row(queries, rows[pair]))
+        u, v, w = _row(axes, frame + 1), _row(axes, frame + 2), _row(axes, frame + 3)
         for i in range(len(solid)):
             _put(whole, i, _step(_step(_step(a, solid[i, 0], u), solid[i, 1], v), solid[i, 2], w))
         size, low, high = _extent(whole, 0, len(solid))
-        level = 0 if low > radius else _level(distances, _WHOLE_CELL, low / size)
+        level = 0 if low > radius else _level(limits, _WHOLE_CELL, low / size)
         if level >= 0 and not low <= radius < math.sqrt(high):
             start, stop = spans[_WHOLE_CELL, level, 0], spans[_WHOLE_CELL, level, 1]
-            count = _gauss(rules, start, stop, a, u, v, w, measure, out, count)
+            count = _gauss(gauss, start, stop, a, u, v, w, measure, target, width, count)
         else:
             for simplex in range(len(simplices)):
                 for i in range(dim + 1):
@@ -198,25 +220,25 @@ def cell_points(
                     base = 4 * k
                     if entering:
                         span, _, high = _extent(corners, base, k + 1)
-                        apex = _nearest(corners, base, k + 1, shares, work)
+                        apex = _nearest(corners, base, k + 1, shares, pointer(work))
                         gap = math.sqrt(_dot(apex, apex))
                         if k == dim and gap <= noise + 1e-14 * size:
                             for i in range(base, base + k + 1):
                                 _put(corners, i, _step(_row(corners, i), -1.0, apex))
                             apex, gap, touched = (0.0, 0.0, 0.0), 0.0, True
-                        level = _level(distances, k, gap / span) if k else 0
+                        level = _level(limits, k, gap / span) if k else 0
                         if gap < radius < math.sqrt(high):  # a kink, or for k = dim a jump
-                            level = -1 if k == dim or level < 0 else distances.shape[1] - 1
+                            level = -1 if k == dim or level < 0 else LEVELS - 1
                         elif k == dim and gap >= radius:
                             level = 0
                         if level >= 0:
                             b = _row(corners, base)
                             count = _gauss(
-                                rules, spans[k, level, 0], spans[k, level, 1], b,
+                                gauss, spans[k, level, 0], spans[k, level, 1], b,
                                 _step(_row(corners, base + min(1, k)), -1.0, b),
                                 _step(_row(corners, base + min(2, k)), -1.0, b),
                                 _step(_row(corners, base + k), -1.0, b),
-                                measure / len(simplices), out, count,
+                                measure / len(simplices), target, width, count,
                             )  # fmt: skip
                             k, entering = k + 1, False
                             continue
@@ -232,9 +254,9 @@ def cell_points(
                             steps = 2 + 0.5 * math.log2(length / _dot(apex, apex))
                             level = math.ceil(min(max(steps, 1.0), ray_spans.shape[1] - 1.0))
                         count = _extrude(
-                            rays, ray_spans[k - 1, level, 0], ray_spans[k - 1, level, 1], apex,
+                            radial, ray_spans[k - 1, level, 0], ray_spans[k - 1, level, 1], apex,
                             shares[base + facets[k]], k, radius if k == dim else np.inf,
-                            out, firsts[k], count,
+                            target, width, firsts[k], count,
                         )  # fmt: skip
                     facets[k] += 1
                     while facets[k] <= k and shares[base + facets[k]] <= thinnest:

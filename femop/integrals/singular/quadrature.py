@@ -12,10 +12,10 @@ from . import mapping
 from .cones import SIMPLICES, cell_points
 from .patches import Patch
 from .rules import Table, cell_rules
-from .search import CellSearch, rule_offsets
-from .values import OffsetKernel
+from .search import CellSearch, rule_points
+from .values import OffsetKernel, pair_sums
 
-_POINTS_AT_ONCE = 1 << 16
+_POINTS_AT_ONCE = 130_040  # no power of two, whose rows would compete for the same cache lines
 
 
 class Settings(NamedTuple):
@@ -58,10 +58,9 @@ class PatchQuadrature:
         """Return each kernel's (entries, pairs, samples) integrals, for queries `x[rows]`."""
         moments: list[list[Array]] = [[] for _ in self.settings.kernels]
         for pairs, ends, offsets, weights in self._batches(x, rows, cells):
-            starts = np.append(0, ends[:-1])
             for kernel, found in zip(self.settings.kernels, moments, strict=True):
                 values = kernel(x, rows[pairs], ends, offsets)
-                found.append(np.add.reduceat(values[:, None] * weights, starts, axis=2))
+                found.append(pair_sums(values, weights, ends))
         coefficients = self.patch.basis.coefficients
         return [np.concatenate(found, axis=2).mT @ coefficients for found in moments]
 
@@ -99,7 +98,7 @@ class PatchQuadrature:
             if not done:
                 out = np.empty((4, 4 * out.shape[1]))
                 continue
-            pairs, weights = slice(start, start + done), out[3:, : ends[done - 1]]
+            pairs, weights = slice(start, start + done), out[3:]
             if not self._is_plain:
                 weights = np.empty((len(patch.basis.exponents), ends[done - 1]))
                 mapping.weigh_monomials(
@@ -113,10 +112,10 @@ class PatchQuadrature:
     def far(self, x: Array, rows: Array, cells: Array, sources: Array) -> list[Array]:
         """Return what the far rule makes of the same integrals."""
         patch, size = self.patch, self.patch.sources.shape[1]
-        offsets = np.empty((3, len(cells) * size))
-        rule_offsets(sources, patch.sources, cells, x, rows, offsets)
-        ends, weights = size * np.arange(1, len(cells) + 1), patch.weights.take(cells, axis=0)
+        points = np.empty((4, len(cells) * size))
+        rule_points(sources, patch.sources, patch.weights, cells, x, rows, points)
+        ends = np.arange(size, points.shape[1] + 1, size)
         return [
-            (kernel(x, rows, ends, offsets).reshape(-1, len(cells), size) * weights) @ patch.shares
+            (kernel(x, rows, ends, points) * points[3]).reshape(-1, len(cells), size) @ patch.shares
             for kernel in self.settings.kernels
         ]

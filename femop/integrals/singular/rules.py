@@ -11,6 +11,7 @@ from scipy.special import roots_jacobi
 from ...kernels.expansion import Expansion
 from ...mesh import CellType, cell_type, reference_rule
 from ...runtime.arrays import Array
+from .cones import LANES, LEVELS
 
 _SIMPLICES = ("line", "triangle", "tetra")
 _DEGREES = {
@@ -34,7 +35,8 @@ class Table(NamedTuple):
 def _table(rules: list[list[Array]]) -> Table:
     sizes = np.array([[rule.shape[1] for rule in row] for row in rules])
     ends = np.cumsum(sizes).reshape(sizes.shape)
-    columns = np.ascontiguousarray(np.hstack([rule for row in rules for rule in row]))
+    columns = np.hstack([rule for row in rules for rule in row])
+    columns = np.ascontiguousarray(np.pad(columns, ((0, 0), (0, LANES))))
     return Table(columns, np.stack([ends - sizes, ends], axis=2))
 
 
@@ -60,7 +62,7 @@ def cell_rules(kind: CellType, error: float) -> tuple[Table, Array]:
 
     With them comes each rule's least distance from the singularity, over the cell's radius.
     """
-    rules, distances = [[np.array([[0.0], [0.0], [0.0], [1.0]])] * 8], [np.zeros(8)]
+    rules, distances = [[np.array([[0.0], [0.0], [0.0], [1.0]])] * LEVELS], [np.zeros(LEVELS)]
     for each in (*map(cell_type, _SIMPLICES), kind):
         each = each if each.dim <= kind.dim else cell_type("line")  # never used
         degrees = np.array(_DEGREES.get(each.family, _PRODUCT_DEGREES))

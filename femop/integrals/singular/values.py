@@ -6,7 +6,7 @@ import numpy as np
 
 from ...kernels.codegen import TILE_BYTES
 from ...kernels.cores import PairFunction
-from ...runtime.arrays import Array
+from ...runtime.arrays import Array, read_only
 from ...runtime.compiled import compiled
 from ...runtime.simd import advance, call_address, pointer
 from ...sums.bound import bind
@@ -31,14 +31,9 @@ class OffsetKernel:
         points = offsets[:dim, :count].T
         program: Any = self.core.program
         if self.core.stationary and program:
-            features, whole = program.sources(points, points), count // _TILE
-            packed = np.empty((whole + 1, len(features), _TILE))
-            for k, feature in enumerate(features):
-                packed[:whole, k] = feature[: whole * _TILE].reshape(whole, _TILE)
-                packed[whole, k] = feature[-1]
-                packed[whole, k, : count % _TILE] = feature[whole * _TILE :]
-            values = np.empty((1, len(packed) * _TILE))
-            _run(self._tile.address, self._target.ravel(), packed, self._numbers, values)
+            features = tuple(map(read_only, program.sources(points, points)))
+            values = np.empty((1, count + _TILE))
+            _run(self._tile.address, self._target.ravel(), features, self._numbers, values)
             return values[:, :count]
         if self.core.stationary:
             return self.core.values(self._origin, points)
@@ -54,10 +49,35 @@ def _ranges(edges: Array) -> Array:
     return np.column_stack([edges[:-1], edges[1:]])
 
 
+def pair_sums(values: Array, weights: Array, ends: Array) -> Array:
+    """Return the (entries, terms, pairs) sums of values times weights over each pair's points."""
+    sums = np.empty((len(values), len(weights), len(ends)), values.dtype)
+    for entry, row in zip(sums, values, strict=True):
+        _add_up(np.ascontiguousarray(row), weights, ends, entry)
+    return sums
+
+
 @compiled
-def _run(tile: int, target: Array, packed: Array, numbers: Array, values: Array) -> None:
-    width = packed.shape[2]
-    for i in range(len(packed)):
-        sources = advance(pointer(packed), i * packed.shape[1] * width)
-        out = advance(pointer(values), i * width)
-        call_address(tile, (pointer(target), 1, sources, width, pointer(numbers), out))
+def _run(tile: int, target: Array, features: Any, numbers: Array, values: Array) -> None:
+    packed, count = np.empty((len(features), _TILE)), len(features[0])
+    for start in range(0, count, _TILE):
+        size = min(_TILE, count - start)
+        for k in range(len(features)):
+            feature = advance(pointer(features[k]), start)
+            for j in range(size):
+                packed[k, j] = feature[j]
+            for j in range(size, _TILE):
+                packed[k, j] = feature[0]
+        out = advance(pointer(values), start)
+        call_address(tile, (pointer(target), 1, pointer(packed), _TILE, pointer(numbers), out))
+
+
+@compiled(reorder=True)
+def _add_up(values: Array, weights: Array, ends: Array, sums: Array) -> None:
+    for term in range(len(weights)):
+        start = np.uintp(0)
+        for pair in range(len(ends)):
+            total = values.dtype.type(0)
+            for k in range(start, np.uintp(ends[pair])):
+                total += values[k] * weights[term, k]
+            sums[term, pair], start = total, np.uintp(ends[pair])
