@@ -25,7 +25,7 @@ def sum_on(client, part, values):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--small", action="store_true", help="only check that it runs")
-    count = 2000 if parser.parse_args().small else 80_000
+    count = 2000 if parser.parse_args().small else 200_000
     random = np.random.default_rng(0)
     part, values = femop.Partition(random.random((count, 3)), np.ones(count)), random.random(count)
     with contextlib.ExitStack() as stack:

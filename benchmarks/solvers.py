@@ -3,8 +3,8 @@
     python benchmarks/solvers.py [--small] [modes] [nonlocal] [large-modes] [large-fredholm]
 
 In a comparison each side gets the cheapest of its settings that reaches the stated error. A peer
-that reaches it with none is timed at its finest, so the ratio is then a lower bound. Each large
-case runs in a process of its own, whose peak memory is reported.
+that reaches it with none is timed at the last one tried, so the ratio is a lower bound. Each
+large case runs in a process of its own, whose peak memory is reported.
 """
 
 import argparse
@@ -28,7 +28,8 @@ from femop.mesh import reference_rule
 from femop.solvers import karhunen_loeve, nonlocal_diffusion, solve_fredholm
 
 LENGTH, MODES = 0.2, 20
-MOST_PAIRS = 3e7
+PAIRS_AT_ONCE = 3e7
+PATIENCE = 8  # the peer's rule stops rising once it takes this many times femop's time
 
 Runner = Callable[[], Any]
 
@@ -98,20 +99,38 @@ def by_point_pairs(mesh: femop.Mesh, radius: float, degree: int) -> Any:
     columns = cells.repeat(len(shares), axis=0).ravel()
     starts = np.arange(len(points) + 1) * (mesh.dim + 1)
     values = sparse.csr_array((np.tile(shapes.ravel(), len(cells)), columns, starts))
-    i, j = cKDTree(points).query_pairs(radius, output_type="ndarray").T
-    bonds = sparse.csr_array((weights[i] * weights[j], (i, j)), (len(points),) * 2)
-    cross = values.T @ (bonds @ values)
-    own = values.T @ (sparse.diags_array(bonds.sum(axis=0) + bonds.sum(axis=1)) @ values)
-    return own - cross - cross.T
+    order = np.argsort(points[:, 0])
+    points, weights, values = points[order], weights[order], values[order]
+    step = int(PAIRS_AT_ONCE / (len(points) * 4 * radius**mesh.dim)) + 1
+    cross, totals = 0, np.zeros(len(points))
+    for start in range(0, len(points), step):  # slabs keep the pairs in memory, each found once
+        stop = min(start + step, len(points))
+        end = np.searchsorted(points[:, 0], points[stop - 1, 0] + radius, "right")
+        slab, later = cKDTree(points[start:stop]), cKDTree(points[stop:end])
+        across = slab.sparse_distance_matrix(later, radius, output_type="ndarray")
+        within = slab.query_pairs(radius, output_type="ndarray").T + start
+        for i, j in within, (across["i"] + start, across["j"] + stop):
+            bonds = sparse.coo_array((weights[i] * weights[j], (i, j)), (len(points),) * 2)
+            totals += np.bincount(i, bonds.data, len(points)) + np.bincount(
+                j, bonds.data, len(points)
+            )
+            cross = cross + values.T @ (by_rows(bonds) @ values)
+    return values.T @ (sparse.diags_array(totals) @ values) - cross - cross.T
 
 
-def compare_assembly(mesh: femop.Mesh, ratio: float, most_pairs: float) -> None:
+def by_rows(matrix: sparse.coo_array) -> sparse.csr_array:
+    matrix.has_canonical_format = True  # no pair is listed twice, so SciPy need not sort them
+    return matrix.tocsr()
+
+
+def compare_assembly(mesh: femop.Mesh, ratio: float, patience: float) -> None:
     dim, radius, u = mesh.dim, ratio * mesh.h, mesh.points[:, 0]
     basis = skfem.Basis(mesh.to_skfem(), skfem.ElementTriP1() if dim == 2 else skfem.ElementTetP1())
     angular = [np.pi, -4, 1] if dim == 2 else [4 * np.pi / 3, -2 * np.pi, 8 / 3, -1 / 3]
     powers = dim + 2 + np.arange(dim + 1)
     energy = np.sum(angular * radius**powers / powers) / 2
-    inner = np.minimum(mesh.points, 1 - mesh.points).min(axis=1) > radius + mesh.h
+    support = np.ptp(mesh.points[mesh.cells[0][1]], axis=1).max()
+    inner = np.minimum(mesh.points, 1 - mesh.points).min(axis=1) > radius + support
 
     def error(matrix: Any) -> float:
         """The force inside, against that at the boundary, or else half the energy's error."""
@@ -119,15 +138,17 @@ def compare_assembly(mesh: femop.Mesh, ratio: float, most_pairs: float) -> None:
         patch = np.abs(force[inner]).max(initial=0) / np.abs(force).max()
         return max(patch, abs(u @ force / energy - 1) / 2)
 
-    def pairs(degree: int) -> float:
-        rule = reference_rule(mesh.groups[0].kind.family, degree)
-        return (len(rule.weights) * len(mesh.volumes)) ** 2 * 2 * radius**dim
-
-    degrees = [2, *(d for d in (4, 5, 6, 8, 10, 12, 15, 20) if pairs(d) < most_pairs)]
-    peer = cheapest((partial(by_point_pairs, mesh, radius, d) for d in degrees), error, 1e-3)
     kernel = femop.Kernel(lambda x, y: 1.0, radius=radius)
-    runners = {"femop": partial(nonlocal_diffusion, kernel, basis), "NumPy and cKDTree": peer}
-    report(f"nonlocal diffusion to 1e-3, {mesh!r}, horizon {ratio} h", alternate(runners), 5, error)
+    ours = partial(nonlocal_diffusion, kernel, basis)
+    limit = patience * alternate({"femop": ours}, 1)["femop"].seconds
+    for degree in (2, 4, 5, 6, 8, 10, 12, 15, 20, 30):
+        peer = partial(by_point_pairs, mesh, radius, degree)
+        seconds, matrix = alternate({"peer": peer}, 1, warm_up=False)["peer"]
+        if error(matrix) <= 1e-3 or seconds > limit:
+            break
+    runners = {"femop": ours, f"NumPy and cKDTree, degree {degree}": peer}
+    timings = alternate(runners, 1 if seconds > 5 else 3, warm_up=False)
+    report(f"nonlocal diffusion to 1e-3, {mesh!r}, horizon {ratio} h", timings, 5, error)
 
 
 def assembly(small: bool) -> None:
@@ -137,7 +158,7 @@ def assembly(small: bool) -> None:
         jitter = np.random.default_rng(0).uniform(-0.1, 0.1, mesh.points.shape) * mesh.h
         mesh = femop.Mesh(mesh.points + inside * jitter, mesh.cells)
         for ratio in ratios[:1] if small else ratios:
-            compare_assembly(mesh, ratio, 1e5 if small else MOST_PAIRS)
+            compare_assembly(mesh, ratio, 0 if small else PATIENCE)
 
 
 def large_modes(mesh: femop.Mesh) -> str:

@@ -1,6 +1,7 @@
 """Runs the examples of the README and the manual, and follows their links."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -33,8 +34,14 @@ def test_the_readme_study_runs(tmp_path):
     assert (tmp_path / "study.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_reference_matches_the_docstrings():
+    pytest.importorskip("torch")
+    script = runpy.run_path(str(ROOT / "docs" / "write_api.py"))
+    assert script["PAGE"].read_text("utf-8") == script["page"](), "run docs/write_api.py"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text("utf-8"), flags=re.S)
-    links = re.findall(r"\]\((?!http)([^)#]+)", prose)
+    links = re.findall(r'(?:\]\(|src=")(?!http)([^)#"]+)', prose)
     assert [link for link in links if not (page.parent / link).exists()] == []

@@ -13,7 +13,10 @@ Region = Annotated[
 ]
 Model = Annotated[
     str | None,
-    typer.Option(metavar="FILE.py:NAME", help="A NeuralOperator or a kernel in a Python file."),
+    typer.Option(
+        metavar="FILE.py:NAME",
+        help="An operator or a kernel in a Python file, or FILE.safetensors.",
+    ),
 ]
 KernelName = Annotated[
     str | None,

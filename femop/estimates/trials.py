@@ -45,7 +45,7 @@ class Trial:
     @property
     def hidden(self) -> list[Array]:
         """v₀, v₁, ... at the tags, each (batch, n, c). Ask only after the field was evaluated."""
-        return self.field._hidden or []
+        return self.field.hidden or []
 
     def sites(self, points: Array) -> Sites:
         return Sites(points, self._input_at)
@@ -68,7 +68,7 @@ class Trial:
         exact, largest = self.field(points), 0.0
         for _ in range(2):  # one direction alone may happen to cancel
             recursion = self._with_integrals(lambda _, f: nudged(f, random.standard_normal(61)))
-            moved = recursion.output(recursion.hidden(self.field._tags), self.sites(points))
+            moved = recursion.output(recursion.hidden(self.field.tags), self.sites(points))
             largest = max(largest, sup_norm(moved - exact))
         return largest / _NUDGE
 
@@ -84,11 +84,11 @@ class Trial:
     @functools.cached_property
     def _frozen(self) -> dict[int, Array]:
         centres = self.sites(self.mesh.centroids)
-        steps = self.field._recursion.steps[: len(self.hidden) - 1]
+        steps = self.field.recursion.steps[: len(self.hidden) - 1]
         return {t: s.integral(self.hidden[t], centres) for t, s in enumerate(steps) if s.integral}
 
     def _with_integrals(self, change: Callable[[int, Any], Any]) -> Recursion:
-        recursion = self.field._recursion
+        recursion = self.field.recursion
         steps = [
             dataclasses.replace(step, integral=change(t, step.integral)) if step.integral else step
             for t, step in enumerate(recursion.steps)

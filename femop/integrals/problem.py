@@ -189,6 +189,13 @@ def as_precision(dtype: DTypeLike) -> Any:
     return np.float32 if kind.char in "fF" else np.float64
 
 
+def precision_for(values: Array, dtype: DTypeLike | None) -> Any:
+    """Return the precision of `dtype`, or without one float32 only for float32 values."""
+    if dtype is None:
+        dtype = values.dtype if values.dtype.char in "fF" else np.float64
+    return as_precision(dtype)
+
+
 def as_tol(tol: Any) -> float:
     if not isinstance(tol, int | float | np.number) or not 0 <= tol < 1:
         raise ValueError(f"tol must be a relative error, at least 0 and below 1, not {tol!r}")

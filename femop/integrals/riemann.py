@@ -9,7 +9,7 @@ from ..kernels import KernelLike
 from ..partitions import Partition
 from ..runtime.arrays import Array
 from ..sums import Request
-from .problem import Problem, as_batch, as_precision, as_tol
+from .problem import Problem, as_batch, as_tol, precision_for
 
 
 def integrate(
@@ -61,9 +61,7 @@ def sampled(values: ArrayLike | Callable[[Array], ArrayLike], part: Partition) -
 def sums_of(problem: Problem, batch: Array, tol: float, dtype: DTypeLike | None) -> Array:
     """Return the (m, batch, c_out) sums of (batch, n, c_in) values."""
     problem.check_channels(len(batch), batch.shape[2])
-    if dtype is None:
-        dtype = batch.dtype if batch.dtype.char in "fF" else np.float64
-    precision, shape = as_precision(dtype), problem.expansion.shape
+    precision, shape = precision_for(batch, dtype), problem.expansion.shape
     request = Request(as_tol(tol), precision, len(batch) * (1 if shape else batch.shape[2]))
     sums = problem.composed().checked(request, batch.swapaxes(0, 1)).result
     return problem.finished(sums, precision)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..fields import Field, reconstruct
-from ..integrals.problem import as_batch, as_precision, as_tol
+from ..integrals.problem import as_batch, as_tol, precision_for
 from ..kernels import as_kernel
 from ..partitions import Partition
 from ..runtime.arrays import Array, as_points, frozen
@@ -88,11 +88,11 @@ class NeuralOperator:
             members = [function(part.tags) for function in functions]
             batched = not callable(a) or np.ndim(members[0]) == 3
             at_tags = stacked(members, count, "the input")
-            precision = _precision_of(at_tags, dtype)
+            precision = np.dtype(precision_for(at_tags, dtype))
             functions = [_fixed(function) for function in functions if own.reconstructs]
         else:
             batched, at_tags = np.ndim(a) == 3, as_batch(a, count, "the samples")
-            precision = _precision_of(at_tags, dtype)
+            precision = np.dtype(precision_for(at_tags, dtype))
             if own.reconstructs:
                 functions = [_field_from(frozen(at_tags), part, reconstruction)]
                 at_tags = sample_functions(functions, part.tags)
@@ -134,7 +134,7 @@ class NeuralOperator:
             self._check_dimension(queries.shape[1], tags.shape[1])
             return recursion.output(hidden, few(queries))
 
-        binding = Binding(few(tags), _precision_of(values, None))
+        binding = Binding(few(tags), np.dtype(precision_for(values, None)))
         recursion = binding.recursion(self.lift, self.layers, self.projection)
         with np.errstate(all="ignore"):
             hidden = recursion.hidden(binding.tags)
@@ -167,28 +167,28 @@ class OutputField(Field):
         batched: bool,
     ) -> None:
         self._functions, self._batched = functions, batched
-        self._tags = Sites(part.tags, lambda _: at_tags)
+        self.tags = Sites(part.tags, lambda _: at_tags)
         self._precision = at_tags.real.dtype
-        binding = SummingBinding(self._tags, self._precision, part, tol)
+        binding = SummingBinding(self.tags, self._precision, part, tol)
         parameters = operator.lift, operator.layers, operator.projection
-        self._recursion = binding.recursion(*parameters)
+        self.recursion = binding.recursion(*parameters)
         self._dual_recursion = dual_recursion(binding, *parameters)
         _, self._rehearse = operator._rehearse(at_tags, part.tags)
-        self._hidden: list[Array] | None = None
+        self.hidden: list[Array] | None = None
         self._dim = self._output_dimension(operator)
         if self._dim:
-            self._hidden = self._recursion.hidden(self._tags)
+            self.hidden = self.recursion.hidden(self.tags)
 
     def __call__(self, points: ArrayLike) -> Array:
         """Return the output at (m, d) points: shape (m, c), or (batch, m, c) for a batch."""
         points = frozen(as_points(points, "the query points"))
         if not len(points):
             shaped = self._rehearse(self._stand_in(points.shape[1]))
-            values = np.empty((len(self._tags.inputs), 0, shaped.shape[2]), shaped.dtype)
-        elif np.array_equal(points, self._tags.points):
-            values = self._recursion.output_at_tags(self._hidden_for(points), self._tags)
+            values = np.empty((len(self.tags.inputs), 0, shaped.shape[2]), shaped.dtype)
+        elif np.array_equal(points, self.tags.points):
+            values = self.recursion.output_at_tags(self._hidden_for(points), self.tags)
         else:
-            values = self._recursion.output(self._hidden_for(points), Sites(points, self._input_at))
+            values = self.recursion.output(self._hidden_for(points), Sites(points, self._input_at))
         return values if self._batched else values[0]
 
     def gradient(self, points: ArrayLike) -> Array:
@@ -207,9 +207,9 @@ class OutputField(Field):
     def _hidden_for(self, points: Array) -> list[Array]:
         if points.shape[1] != self._dim:
             self._rehearse(points)
-        if self._hidden is None:
-            self._hidden = self._recursion.hidden(self._tags)
-        return self._hidden
+        if self.hidden is None:
+            self.hidden = self.recursion.hidden(self.tags)
+        return self.hidden
 
     def _dual_at(self, points: Array) -> Dual:
         slopes = gradients_of(self._functions, points)
@@ -219,7 +219,7 @@ class OutputField(Field):
         return in_precision(sample_functions(self._functions, points), self._precision)
 
     def _stand_in(self, dim: int) -> Array:
-        tags = self._tags.points
+        tags = self.tags.points
         return tags if dim == tags.shape[1] else np.full((1, dim), 0.5)
 
     def _output_dimension(self, operator: NeuralOperator) -> int | None:
@@ -228,9 +228,9 @@ class OutputField(Field):
         Only a query tells the dimension of another domain. If no usual one fits, the hidden
         layers wait for that query, whose rehearsal then reports the cause before any long work.
         """
-        own = self._tags.points.shape[1]
+        own = self.tags.points.shape[1]
         if not operator._may_change_domain:
-            self._rehearse(self._tags.points)
+            self._rehearse(self.tags.points)
             return own
         mismatches = []
         for dim in dict.fromkeys((own, 1, 2, 3)):
@@ -259,12 +259,6 @@ def as_operator(model: Any) -> NeuralOperator:
 def _fixed(part: Any) -> Any:
     """Return a copy of a function and what it captures, and anything immutable as it is."""
     return fixed(part) if callable(part) and not isinstance(part, Affine) else part
-
-
-def _precision_of(values: Array, dtype: DTypeLike | None) -> np.dtype:
-    if dtype is None:
-        dtype = values.dtype if values.dtype.char in "fF" else np.float64
-    return np.dtype(as_precision(dtype))
 
 
 def _field_from(samples: Array, part: Partition, reconstruction: Reconstructor) -> Function:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 
 import numpy as np
@@ -25,6 +26,28 @@ def test_a_cluster_gives_the_same_study(client, options):
     np.testing.assert_allclose(there.outputs, here.outputs, atol=1e-13)
     assert there.errors == pytest.approx(here.errors, rel=1e-7)
     assert (there.reference, there.conclusion) == (here.reference, here.conclusion)
+
+
+def test_a_worker_killed_in_mid_study_changes_nothing(client, tmp_path):
+    workers, flag = set(client.run(os.getpid).values()), tmp_path / "kill"
+
+    def wave(points):
+        if os.getpid() in workers and len(points) > 2 * len(SQUARE.volumes):
+            try:
+                flag.unlink()  # only one worker can succeed
+            except FileNotFoundError:
+                pass
+            else:
+                os.kill(os.getpid(), signal.SIGKILL)
+        return np.cos(points[:, 0])
+
+    kernel = femop.kernels.gaussian(0.3)
+    flag.touch()
+    there = femop.refinement_study(kernel, wave, SQUARE, 3, executor=client)
+    assert not flag.exists()
+    here = femop.refinement_study(kernel, wave, SQUARE, 3)
+    np.testing.assert_allclose(there.outputs, here.outputs, atol=1e-13)
+    client.wait_for_workers(2, timeout=60)
 
 
 def test_both_workers_get_inputs(client):
