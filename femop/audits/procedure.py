@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..mesh import Mesh
-from ..neural import Function, Inputs, functions_in
+from ..mesh import Mesh, require_mesh
+from ..neural import Function, Inputs, affordable_tags, functions_in
 from ..partitions import Partition
 from ..runtime.arrays import Array, as_count, as_points, as_positive, frozen
 from ..runtime.cluster import map_tasks
@@ -22,7 +22,7 @@ from .result import Audit
 from .subjects import FunctionSubject, OperatorSubject, operator_in
 from .verdict import FEWEST_LEVELS, Finding, Habits, judge
 
-DEFAULT_CELLS = 32_768
+DEFAULT_CELLS, _FEWEST_DEFAULT_CELLS = 32_768, 2048
 DEFAULT_TOLERANCE = 0.05
 # A prime, so that no number of tags or likely number of channels is mistaken for it.
 _QUERIES = 251
@@ -37,7 +37,7 @@ def audit(
     inputs: Inputs | None = None,
     *,
     at: ArrayLike | Mesh | None = None,
-    max_cells: int = DEFAULT_CELLS,
+    max_cells: int | None = None,
     tolerance: float = DEFAULT_TOLERANCE,
     seed: int = 0,
     progress: Callable[[str], object] | None = None,
@@ -54,15 +54,19 @@ def audit(
     inputs: a function of (n, d) points, a list of them, or None for three smooth scalar ones.
         `values` has the shape that they return, (n,) or (n, c).
     at: (m, d) query points, or a `Mesh` to spread them over; by default `mesh`.
-    max_cells: the most tags that the model is given in one call.
+    max_cells: the most tags that the model is given in one call. By default 32,768, or as few as
+        2,048 for an operator whose MLP kernels would take minutes.
     tolerance: the coarsest resolution at which the verdict may be "invariant". Any gap that can
         be seen counts against the model, even one under this.
     seed: for the densities, the built-in inputs and the query points.
     progress: is called with the name of each stage as it starts.
     executor: a `dask.distributed.Client`, whose workers then run the families of each level.
     """
-    if not isinstance(mesh, Mesh):
-        raise TypeError(f"mesh must be a Mesh, not {type(mesh).__name__}: use read_mesh for a file")
+    require_mesh(mesh)
+    if max_cells is None:
+        operator = operator_in(model)
+        room = affordable_tags(operator, mesh) if operator else DEFAULT_CELLS
+        max_cells = int(np.clip(room, _FEWEST_DEFAULT_CELLS, DEFAULT_CELLS))
     max_cells, seed = as_count(max_cells, "max_cells", FEWEST_CELLS), as_count(seed, "seed")
     tolerance, announce = as_positive(tolerance, "tolerance"), progress or (lambda _: None)
     require_memory(

@@ -21,7 +21,8 @@ class Audit:
     """What an audit found. Print it for a table.
 
     Sizes, changes and gaps are root mean squares over inputs, queries and channels, relative to
-    the output on the finest level. They are NaN on levels that could not be used.
+    the output on the finest level, or to four times its standard deviation if that is less. They
+    are NaN on levels that could not be used.
     """
 
     verdict: str
@@ -59,7 +60,7 @@ class Audit:
 
     def __str__(self) -> str:
         changes = np.vstack([np.full(len(self.families), np.nan), self.changes])
-        rows = [["cells", "size", *(f"change, {name}" for name in self.families), "gap"]]
+        rows = [["cells", "relative size", *(f"change, {name}" for name in self.families), "gap"]]
         for cells, sizes, steps, gap in zip(
             self.cells, self.sizes, changes, self.gaps, strict=True
         ):

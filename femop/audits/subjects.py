@@ -19,7 +19,7 @@ _TOL = 1e-7
 
 def operator_in(model: Any) -> NeuralOperator | None:
     """Return `model` as an operator, or None if it is a function of samples."""
-    if isinstance(model, NeuralOperator | Layer | Kernel):
+    if isinstance(model, NeuralOperator | Layer | Kernel) or hasattr(model, "to_operator"):
         return as_operator(model)
     if callable(model):
         try:
@@ -95,10 +95,13 @@ class FunctionSubject:
             if channels == count > 1:  # true channels stay when a query goes
                 self._channels = self._call(part, values, self._queries[1:]).shape[-1]
         if shaped.shape not in ((count,), (count, channels)) or not 0 < channels == self._channels:
+            advice = "Check that no (n,) array is broadcast against an (n, 1) one"
+            if shaped.shape[:1] == (len(part.tags),):
+                advice = "It must be evaluated at the queries, not at the tags"
             raise ValueError(
                 f"the model must return shape ({count},) or ({count}, c), with the same c in every "
                 f"call, but gave {output.shape} for {_shapes(part, values, self._queries)}. "
-                "Check that no (n,) array is broadcast against an (n, 1) one"
+                f"{advice}"
             )
         return shaped.reshape(count, channels)
 

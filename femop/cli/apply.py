@@ -7,6 +7,7 @@ import numpy as np
 import typer
 
 from ..fields import reconstruct
+from ..kernels import Kernel
 from ..mesh import Mesh
 from ..meshfiles import check_mesh_path, write_mesh
 from ..neural import as_operator
@@ -39,12 +40,17 @@ def apply(
     ] = None,
     region: options.Region = None,
     reconstruction: options.Reconstruction = None,
+    normalize: Annotated[
+        bool, typer.Option("--normalize", help="Divide by the kernel's integral: a weighted mean.")
+    ] = False,
     tol: Annotated[float, typer.Option(help="Relative error of each sum; 0 is exact.")] = 0.0,
     plot: options.PlotPath = None,
 ) -> None:
     """Apply a kernel or a model to stored fields, and write the mesh with the result added."""
     if model is None and kernel is None:
         raise ValueError("give the operator to apply, as --kernel NAME or --model FILE.py:NAME")
+    if normalize and kernel is None:
+        raise ValueError("--normalize goes with --kernel")
     check_mesh_path(output)
     if plot:
         check_picture_path(plot)
@@ -58,15 +64,29 @@ def apply(
             raise ValueError(f"the mesh already has a field {result!r}: choose another with --name")
         samples, part = _samples(mesh, fields)
         on = "points" if at is not None or part.rule == "vertex" else "cells"
+        if normalize:
+            samples = np.column_stack([samples, np.ones(len(samples))])
         field = as_operator(operator)(samples, part, tol, reconstruction=reconstruction)
         values = field(part.tags if at is None else target.points)
+        unresolved = kernel is not None and not normalize and _is_unresolved(operator, part)
+    if normalize:  # NaN where no tag is within the kernel's reach
+        values = values[:, :-1] / values[:, -1:]
     values = values[:, 0] if values.shape[1] == 1 else values
     write_mesh(
         output, target, **{"point_data" if on == "points" else "cell_data": {result: values}}
     )
     print(f"Wrote {output}: {title} gave the field {result!r} on {len(values):,} {on}")
+    if unresolved:
+        print("The kernel is narrower than the cells, so this sum is far from its integral.")
     if plot:
         plot_mesh(target, values, plot, on=on, title=f"{result}, from {title}")
+
+
+def _is_unresolved(kernel: Kernel, part: Partition) -> bool:
+    """Whether a typical tag gets most of its sum from itself."""
+    rows = np.arange(0, len(part.tags), len(part.tags) // 16 + 1)
+    terms = np.array([np.abs(kernel(part.tags[[i]], part.tags)[0]) * part.weights for i in rows])
+    return bool(np.median(terms[np.arange(len(rows)), rows] / terms.sum(axis=1)) > 0.5)
 
 
 def _samples(mesh: Mesh, fields: Sequence[str]) -> tuple[Array, Partition]:

@@ -36,8 +36,11 @@ def audit(
     ] = None,
     region: options.Region = None,
     max_cells: Annotated[
-        int, typer.Option(help="The most points that the model is given at once.")
-    ] = audits.DEFAULT_CELLS,
+        int | None,
+        typer.Option(
+            help="The most points that the model is given at once; by default up to 32768."
+        ),
+    ] = None,
     tolerance: Annotated[
         float, typer.Option(help="The coarsest resolution at which a model may pass.")
     ] = audits.DEFAULT_TOLERANCE,

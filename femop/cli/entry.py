@@ -38,4 +38,5 @@ def _one_line(error: Exception) -> str:
         message = str(error)
     else:
         message = f"{type(error).__name__}: {error}"
+    message = ". ".join([message, *getattr(error, "__notes__", ())])
     return " ".join(filter(None, map(str.strip, message.splitlines())))

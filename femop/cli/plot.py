@@ -26,4 +26,5 @@ def plot(
 ) -> None:
     """Draw a mesh or a field as .png, .svg or .pdf. A solid is drawn by its surface."""
     check_picture_path(output)
-    plot_mesh(load_mesh(name, region), field, output, on=on, title=Path(name).name)
+    title = Path(name).name + (f", {region}" if region else "")
+    plot_mesh(load_mesh(name, region), field, output, on=on, title=title)

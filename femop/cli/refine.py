@@ -55,6 +55,8 @@ def _point(text: str, dim: int) -> list[float]:
 
 
 def _refined_within(mesh: Mesh, region: str, times: int) -> Mesh:
+    if region not in mesh.regions and region in mesh.boundaries:
+        raise ValueError(f"{region!r} is a boundary group: the regions are {list(mesh.regions)}")
     if region not in mesh.regions:
         raise ValueError(f"there is no region {region!r}: the regions are {list(mesh.regions)}")
     growth = 2.0 ** (mesh.dim * min(times, 100))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..mesh import Mesh
-from ..neural import random_operator
+from ..neural import affordable_tags, as_operator, random_operator
 from ..partitions import partition
 from ..plots import check_picture_path, plot_study
 from ..runtime.arrays import as_positive
@@ -98,7 +98,9 @@ def study(
         )
         check_outputs([json, csv, plot], [*meshes, at, *files.paths])
         if levels is None and len(given) == 1:
-            levels = affordable_levels(given[0], len(partition(given[0], tags, degree=degree).tags))
+            budget = min(_TAG_BUDGET, affordable_tags(as_operator(operator), given[0]))
+            count = len(partition(given[0], tags, degree=degree).tags)
+            levels = affordable_levels(given[0], count, budget)
         result = refinement_study(
             operator,
             functions,
@@ -129,8 +131,8 @@ def study(
         print(f"An error of {error:g} needs about {result.cells_for(error):,} cells.")
 
 
-def affordable_levels(mesh: Mesh, tags: int) -> int:
+def affordable_levels(mesh: Mesh, tags: int, budget: float = _TAG_BUDGET) -> int:
     """Return the levels that fit the budget: three if at all near it, and never fewer than two."""
     growth = 2**mesh.dim
-    fitting = sum(tags * growth**level <= _TAG_BUDGET for level in range(_MOST_LEVELS))
-    return max(fitting, 3 if tags * growth**2 <= 2 * _TAG_BUDGET else 2)
+    fitting = sum(tags * growth**level <= budget for level in range(_MOST_LEVELS))
+    return max(fitting, 3 if tags * growth**2 <= 2 * budget else 2)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..mesh import Mesh, MeshError
+from ..mesh import Mesh, MeshError, require_mesh
 from ..neural import Function, Inputs, NeuralOperator, as_operator, functions_in
 from ..runtime.arrays import Array, as_count, as_points, as_positive, frozen
 from .comparison import Comparison, compare, queries_on, with_tags
@@ -53,8 +53,7 @@ def evaluate_to_tolerance(
         ToleranceError: with the error reached, if cells, memory or float64 do not suffice.
     """
     operator, error = as_operator(G), as_positive(error, "error")
-    if not isinstance(mesh, Mesh):
-        raise TypeError(f"mesh must be a Mesh, which can be refined, not {type(mesh).__name__}")
+    require_mesh(mesh)
     if not (functions := functions_in(a)):
         raise TypeError(
             f"a must be a function of points or a list of them, not {type(a).__name__}: "

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..mesh.location import as_queries
 from ..partitions import Partition, partition
 from ..runtime.arrays import Array, as_numbers
@@ -143,8 +143,8 @@ def transfer_matrix(
 
 
 def _tags(part: Partition | Mesh) -> Array:
-    if not isinstance(part, Partition | Mesh):
-        raise TypeError(f"samples belong to a Partition or a Mesh, not a {type(part).__name__}")
+    if not isinstance(part, Partition):
+        require_mesh(part, "samples belong to a Partition or a Mesh, so this")
     return part.points if isinstance(part, Mesh) else part.tags
 
 

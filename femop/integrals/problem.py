@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from ..kernels import KernelError, KernelLike, as_kernel
-from ..kernels.cores import BlockFunction, PairFunction
+from ..kernels.cores import BlockFunction, PairFunction, TracedFunction
 from ..kernels.derivative import GradientKernel
 from ..kernels.diagonal import Diagonal, diagonal_of
 from ..kernels.expansion import Expansion, Term
+from ..kernels.expression import TARGET, in_order
 from ..partitions import Partition
 from ..runtime.arrays import Array, all_finite, as_numbers, as_points
 from ..runtime.memory import require_memory
@@ -46,6 +47,11 @@ class Problem:
         if x is not y:
             x = y if x.shape == y.shape and np.array_equal(x, y) else x.copy()
         self.expansion = self._whole = self.kernel.expansion(x.shape[1], y.shape[1])
+        if len(x) == y.shape[1] < x.shape[1] > 3 and _ignores_axes(self.expansion, x.shape[1]):
+            raise ValueError(
+                f"at has shape {x.shape}, and the kernel does not read that many coordinates: "
+                "give one row per point, as in at.T"
+            )
         self.geometry = Geometry(x, y, part.weights, self._inputs(given, len(x), len(y)))
         self.diagonal = Diagonal.FINITE
         if self.geometry.same_space:
@@ -156,6 +162,13 @@ class Problem:
         raise KernelError(f"the sums are not finite: they overflow {result.dtype}")
 
 
+def _ignores_axes(kernel: Expansion, dim: int) -> bool:
+    """Whether a traced kernel leaves some of the `dim` coordinates of x unread."""
+    roots = [term.core.root for term in kernel.terms if isinstance(term.core, TracedFunction)]
+    read = {node.value for node in in_order(roots) if node.sides == TARGET and not node.args}
+    return len(roots) == len(kernel.terms) and len(read) < dim
+
+
 def _apart(term: Term) -> Term:
     core = term.core
     return term._replace(core=core.without_diagonal()) if isinstance(core, PairFunction) else term
@@ -176,7 +189,7 @@ def as_batch(values: ArrayLike, count: int, name: str = "values") -> Array:
     ):
         raise ValueError(
             f"{name} must have shape ({count},), ({count}, c) or (batch, {count}, c), one row "
-            f"for each point, not {array.shape}"
+            f"for each point, not {array.shape}. Values at a mesh's nodes go with vertex tags"
         )
     return array[None, :, None] if array.ndim == 1 else array[None] if array.ndim == 2 else array
 

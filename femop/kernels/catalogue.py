@@ -42,8 +42,14 @@ def _listed(constructor: Callable[..., NamedKernel]) -> Callable[..., NamedKerne
     return constructor
 
 
+def _offset(x: Any, y: Any) -> Any:
+    if len(x) != len(y):  # NumPy would broadcast a single coordinate
+        raise ValueError("a distance needs points of one dimension")
+    return x - y
+
+
 def _distance(x: Any, y: Any) -> Any:
-    return np.sqrt(np.sum((x - y) ** 2))
+    return np.sqrt(np.sum(_offset(x, y) ** 2))
 
 
 def _space(dim: int | None) -> int | None:
@@ -69,7 +75,9 @@ def gaussian(length: ArrayLike = 1.0) -> NamedKernel:
     if lengths.ndim == 0:
         rate = -0.5 / as_positive(length, "length") ** 2
         return _named(
-            "gaussian", lambda x, y: np.exp(rate * np.sum((x - y) ** 2)), length=float(lengths)
+            "gaussian",
+            lambda x, y: np.exp(rate * np.sum(_offset(x, y) ** 2)),
+            length=float(lengths),
         )
     if lengths.ndim == 1:
         whitening = np.diag([1 / as_positive(each, "length") for each in lengths])
@@ -79,7 +87,7 @@ def gaussian(length: ArrayLike = 1.0) -> NamedKernel:
         raise ValueError("a matrix of lengths must be square and invertible")
     return _named(
         "gaussian",
-        lambda x, y: np.exp(-0.5 * np.sum((whitening @ (x - y)) ** 2)),
+        lambda x, y: np.exp(-0.5 * np.sum((whitening @ _offset(x, y)) ** 2)),
         length=lengths.tolist(),
     )
 
@@ -152,7 +160,7 @@ def laplace(dim: int | None = None) -> NamedKernel:
 
     def function(x: Any, y: Any) -> Any:
         if _is_planar("laplace", dim, x):
-            return np.log(np.sum((x - y) ** 2)) / (-4 * np.pi)
+            return np.log(np.sum(_offset(x, y) ** 2)) / (-4 * np.pi)
         return 1 / _distance(x, y) / (4 * np.pi)
 
     return _named("laplace", function, dim=_space(dim))
@@ -198,6 +206,6 @@ def power_law(exponent: float = 1.0) -> NamedKernel:
     def function(x: Any, y: Any) -> Any:
         if exponent % 2 == 1:
             return _distance(x, y) ** -exponent
-        return np.sum((x - y) ** 2) ** (-exponent / 2)
+        return np.sum(_offset(x, y) ** 2) ** (-exponent / 2)
 
     return _named("power_law", function, exponent=exponent)

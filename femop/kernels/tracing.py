@@ -69,9 +69,17 @@ def _sample(function: Any, dx: int, dy: int, must_run: bool) -> tuple[Array, Arr
     except Exception as error:
         if not must_run:
             return x, y, None
+        advice = _BLOCK_FORM
+        if dx != dy:
+            advice = (
+                f"The query points have {dx} coordinates and the tags {dy}. Give one row per "
+                "point; a mesh that lies in the plane z = 0 has two coordinates"
+            )
+        elif isinstance(error, TypeError) and "positional argument" in str(error):
+            advice = "A kernel is a function of (x, y), or a call such as kernels.gaussian(0.3)"
         raise KernelError(
             f"the kernel {name_of(function)} fails on one pair of points x, y of dimensions {dx} "
-            f"and {dy}: {type(error).__name__}: {error}. {_BLOCK_FORM}"
+            f"and {dy}: {type(error).__name__}: {error}. {advice}"
         ) from error
 
 

@@ -7,7 +7,7 @@ from .geometry import find_reference, for_ranges, is_undistorted
 from .inputs import drop_zero_axes
 from .jacobians import map_reference, map_rule
 from .measures import lacks_measure
-from .mesh import Mesh
+from .mesh import Mesh, require_mesh
 from .quadrature import Rule, reference_rule
 from .rows import find_cells, least_per_owner
 from .splits import split_cells
@@ -33,5 +33,6 @@ __all__ = [
     "map_reference",
     "map_rule",
     "reference_rule",
+    "require_mesh",
     "split_cells",
 ]

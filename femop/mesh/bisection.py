@@ -139,7 +139,8 @@ def bisect(contents: Contents, pieces: Sequence[Group], marked: Array) -> tuple[
     if len(pieces) > 1 or not kind.linear.is_affine or kind.name == "triangle7":
         raise MeshError(
             "local refinement needs lines, triangles or tetrahedra of one type other than "
-            f"triangle7, not {' and '.join(piece.kind.name for piece in pieces)}: use refined()"
+            f"triangle7, not {' and '.join(piece.kind.name for piece in pieces)}: "
+            "refine it uniformly"
         )
     midpoints = _Midpoints(contents.points)
     midpoints.halve(_edges(group.nodes[marked[group.cells], : kind.corners]).ravel())

@@ -19,6 +19,7 @@ class Contents(NamedTuple):
     regions: dict[str, Array]
     boundaries: Mapping[str, Sequence[Block]]
     point_ids: Array
+    group_numbers: Mapping[tuple[int, str], int] = {}
 
     @property
     def cell_count(self) -> int:
@@ -41,6 +42,7 @@ class Contents(NamedTuple):
             arrays(self.regions),
             {name: blocks(listed) for name, listed in self.boundaries.items()},
             read_only(self.point_ids),
+            self.group_numbers,
         )
 
     def with_cells(self, cells: Sequence[Block], parents: Array) -> "Contents":

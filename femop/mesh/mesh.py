@@ -48,6 +48,7 @@ class Mesh:
         regions: cell indices by name.
         boundaries: by name, cells of a lower dimension, given like `cells`.
         point_ids: (n,) the row of each point in the file that it came from.
+        group_numbers: the numbers that file gives its groups, by (dimension, name).
         remarks: sentences on how the cells differ from those of that file.
 
     Raises:
@@ -69,6 +70,7 @@ class Mesh:
         regions: Mapping[str, ArrayLike] | None = None,
         boundaries: Mapping[str, inputs.Cells] | None = None,
         point_ids: ArrayLike | None = None,
+        group_numbers: Mapping[tuple[int, str], int] | None = None,
         remarks: Sequence[str] = (),
     ) -> None:
         points = inputs.checked_points(points)
@@ -101,6 +103,7 @@ class Mesh:
                 for name, facets in (boundaries or {}).items()
             },
             inputs.checked_rows(ids, len(points), "point_ids"),
+            {key: as_count(n, "a group's number", 1) for key, n in (group_numbers or {}).items()},
         )
         self.__setstate__((contents, None, None))
         merged = [f"cells listed again, which count once: {(~kept).sum():,}"] if repeats else []
@@ -158,6 +161,11 @@ class Mesh:
     def point_ids(self) -> Array:
         """(n,) each point's row in its file, or -1 for a point that refinement added."""
         return self._contents.point_ids
+
+    @property
+    def group_numbers(self) -> Mapping[tuple[int, str], int]:
+        """Gmsh's physical tag of each region and boundary group, by (dimension, name)."""
+        return MappingProxyType(self._contents.group_numbers)
 
     @property
     def parents(self) -> Array | None:
@@ -310,6 +318,22 @@ class Mesh:
         for group in groups:
             values[group.cells] = compute(group)
         return read_only(values)
+
+
+def require_mesh(value: object, name: str = "mesh") -> None:
+    """Raise TypeError, with the way to get a Mesh from it, unless `value` is one."""
+    if isinstance(value, Mesh):
+        return
+    kind = type(value)
+    advice = {
+        "skfem": "convert a scikit-fem mesh with femop.Mesh.from_skfem",
+        "meshio": "convert it with femop.from_meshio",
+        "Partition": "a partition of a mesh has it as .mesh",
+        "ndarray": "for bare points, use femop.Partition(tags, weights)",
+    }
+    usual = "use femop.read_mesh for a file, or femop.sample_mesh for a sample"
+    remedy = advice.get(kind.__module__.partition(".")[0]) or advice.get(kind.__name__, usual)
+    raise TypeError(f"{name} must be a Mesh, not {kind.__name__}: {remedy}")
 
 
 def _assemble(contents: Contents, parents: Array | None = None, origin: Origin = None) -> Mesh:

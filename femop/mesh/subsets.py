@@ -105,4 +105,5 @@ def _trimmed(contents: Contents) -> Contents:
         {name: members for name, members in contents.regions.items() if len(members)},
         boundaries,
         contents.point_ids[used],
+        contents.group_numbers,
     )

@@ -2,10 +2,14 @@
 
 import itertools
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
 from ..mesh import Mesh, MeshError, cell_type, drop_zero_axes
+from ..mesh.blocks import group_blocks, select_cells
+from ..mesh.inputs import first_listings
+from ..mesh.rows import number_distinct
 from .contents import Block, Contents, check_indices, groups_by_tag
 from .faces import without_flat_faces, without_polygons
 
@@ -17,6 +21,13 @@ def _merged(blocks: list[Block]) -> list[Block]:
         parts = [nodes.astype(np.int64, copy=False) for _, nodes in run]
         merged.append((name, parts[0] if len(parts) == 1 else np.concatenate(parts)))
     return merged
+
+
+def _distinct(blocks: list[Block]) -> list[Block]:
+    """Join blocks, and keep one listing of each cell."""
+    merged: Any = _merged(blocks)
+    kept, _ = number_distinct(first_listings(group_blocks(merged)))
+    return list(select_cells(merged, kept))
 
 
 def _check(found: Contents) -> None:
@@ -65,7 +76,7 @@ def _boundaries(
     boundaries = {}
     for label, blocks in parts.items():
         highest = max(cell_type(name).dim for name, _ in blocks)
-        boundaries[label] = _merged([b for b in blocks if cell_type(b[0]).dim == highest])
+        boundaries[label] = _distinct([b for b in blocks if cell_type(b[0]).dim == highest])
     return boundaries
 
 
@@ -111,5 +122,9 @@ def _mesh(found: Contents) -> Mesh:
         regions=_regions(found, is_top),
         boundaries=_boundaries(found, is_top, new_point, dim),
         point_ids=np.flatnonzero(used),
+        group_numbers={
+            (own, _label(label, "region" if own == dim else "boundary")): number
+            for (own, label), number in found.group_numbers.items()
+        },
         remarks=found.remarks,
     )

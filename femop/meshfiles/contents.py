@@ -22,6 +22,8 @@ class Contents:
     cell_data: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     # A name, or a number where the file gives none, with cell indices. Labels may repeat.
     groups: list[Group] = dataclasses.field(default_factory=list)
+    # The number that the file gives a group, by its dimension and label.
+    group_numbers: dict[tuple[int, str | int], int] = dataclasses.field(default_factory=dict)
     # Boundary cells that the file describes without listing them among its cells.
     sides: list[tuple[str | int, Block]] = dataclasses.field(default_factory=list)
     # What femop's own writers add, to restore what the format cannot express.

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from numpy.typing import ArrayLike
 
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..runtime.files import check_writable, written_whole
 from .flat_fields import checked_fields
 
@@ -33,8 +33,7 @@ def write_mesh(
     complex. The file is written whole or not at all. Raises ValueError if the format cannot hold
     something.
     """
-    if not isinstance(mesh, Mesh):
-        raise TypeError(f"write_mesh takes a path and then a Mesh, not {type(mesh).__name__}")
+    require_mesh(mesh, "write_mesh takes a path and then a mesh, which")
     check_mesh_path(path)
     writer = importlib.import_module(f"{__package__}.writers.{_WRITERS[Path(path).suffix.lower()]}")
     try:

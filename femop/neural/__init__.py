@@ -3,6 +3,7 @@
 from .activations import ACTIVATIONS
 from .averages import cell_averages
 from .calculus import Differentiable, gradients_of, with_derivatives
+from .cost import affordable_tags
 from .inputs import Function, Inputs, functions_in, sample_functions
 from .layers import Affine, Layer
 from .operator import NeuralOperator, OutputField, Reconstructor, as_operator
@@ -18,6 +19,7 @@ __all__ = [
     "NeuralOperator",
     "OutputField",
     "Reconstructor",
+    "affordable_tags",
     "as_operator",
     "cell_averages",
     "functions_in",

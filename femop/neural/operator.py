@@ -246,9 +246,11 @@ class OutputField(Field):
 
 
 def as_operator(model: Any) -> NeuralOperator:
-    """Return a `NeuralOperator`, a `Layer` or a single kernel as a `NeuralOperator`."""
+    """Return a `NeuralOperator`, its PyTorch twin, a `Layer` or a kernel as an operator."""
     if isinstance(model, NeuralOperator):
         return model
+    if hasattr(model, "to_operator"):  # a trainable module
+        return model.to_operator()
     if not (isinstance(model, Layer) or callable(model)):
         raise TypeError(
             f"the model must be a NeuralOperator, a Layer or a kernel, not {type(model).__name__}"

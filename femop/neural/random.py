@@ -3,7 +3,7 @@
 import numpy as np
 
 from .. import kernels
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..runtime.arrays import as_count
 from .layers import Affine, Layer
 from .operator import NeuralOperator
@@ -38,8 +38,8 @@ def random_operator(
     """
     if kernel not in _FAMILIES:
         raise ValueError(f"kernel must be one of {', '.join(_FAMILIES)}, not {kernel!r}")
-    if domain is not None and not isinstance(domain, Mesh):
-        raise TypeError(f"domain must be a Mesh or None, not {type(domain).__name__}")
+    if domain is not None:
+        require_mesh(domain, "domain")
     family, reach, breadth = _FAMILIES[kernel]
     sides = np.ones(2) if domain is None else np.ptp(domain.points, axis=0)
     size, measure = sides.max(), 1.0 if domain is None else domain.volumes.sum()

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +51,11 @@ def load_operator(path: str | os.PathLike[str]) -> NeuralOperator:
             _check_format(header, path)
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (SafetensorError, TypeError) as error:
+        if zipfile.is_zipfile(path):
+            raise ValueError(
+                f"{path} looks like a PyTorch checkpoint, which could run code: load it in your "
+                "own Python file, or write an operator with femop.save_operator"
+            ) from error
         raise ValueError(f"{path} is damaged, or not a safetensors file: {error}") from error
     text = header.get("operator", "")
     if header.get("sha256") != _digest(text, arrays):

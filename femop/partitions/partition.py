@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..runtime.arrays import Array, as_count, as_numbers, as_points, frozen
 from .fill import fill_distance
 from .gauss import gauss_points
@@ -88,11 +88,7 @@ def partition(
         degree: asks for Gauss points that are exact on polynomials of this degree.
         seed: fixes the random tags.
     """
-    if not isinstance(mesh, Mesh):
-        raise TypeError(
-            f"partition needs a femop.Mesh, not a {type(mesh).__name__}: use read_mesh for a "
-            "file, or Partition(tags, weights) for bare points"
-        )
+    require_mesh(mesh)
     if not isinstance(tags, str) or tags not in RULES:
         raise ValueError(f"tags must be one of {', '.join(RULES)}, not {tags!r}")
     seed = as_count(seed, "seed")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..runtime.arrays import Array
 from .canvas import LITERAL, PathLike, finished, new_figure
 from .shapes import outlines, region_numbers, visible_cells
@@ -36,6 +36,7 @@ def plot_mesh(
     """
     from matplotlib import cm, colormaps, colors, patches
 
+    require_mesh(mesh)
     figure = new_figure(path)
     axes = figure.add_subplot(projection="3d" if mesh.points.shape[1] == 3 else None)
     names = list(mesh.regions) if 1 < len(mesh.regions) <= _MOST_IN_LEGEND else []
@@ -84,13 +85,12 @@ def _draw(axes: Any, mesh: Mesh, colours: Array, edges: bool) -> None:
     else:
         if spatial:
             colours = _lit(colours, shapes)
-        # Without edges, each cell is outlined in its own colour, which closes the seams. Dense
-        # cells are drawn without antialiasing, which leaves none.
-        rim = "none" if dense else "0.2" if edges else colours
+        # Without edges, antialiasing would leave seams between the cells.
+        outlined = edges and not dense
         polygons: Any = Poly3DCollection if spatial else PolyCollection
-        width = min(0.5, 12 / np.sqrt(len(shapes))) if edges else 0.4
-        style = {"edgecolors": rim, "linewidths": width, "antialiaseds": not dense}
-        collection = polygons(shapes, facecolors=colours, **style)
+        rim = {"edgecolors": "0.2" if outlined else "none", "antialiaseds": outlined}
+        width = min(0.5, 12 / np.sqrt(len(shapes)))
+        collection = polygons(shapes, facecolors=colours, linewidths=width, snap=False, **rim)
     collection.set(rasterized=dense or not edges, in_layout=False)
     if not spatial:
         axes.add_collection(collection, autolim=False)

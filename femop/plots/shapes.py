@@ -9,7 +9,7 @@ from ..mesh import CellType, Mesh
 from ..runtime.arrays import Array
 
 # A continuous field is drawn on at least this many cells, so that its colours look smooth.
-_SMOOTH_CELLS = 4000
+_SMOOTH_CELLS = 16_000
 _CURVE_STEPS = 6
 
 

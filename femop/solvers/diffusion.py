@@ -15,7 +15,8 @@ def nonlocal_diffusion(kernel: KernelLike, basis: Any) -> sparse.csr_matrix:
     Args:
         kernel: a `Kernel` whose radius is the horizon. It may be singular, below r^-(d + 2) on a
             continuous basis. A (c, c) kernel couples the components of a vector-valued basis.
-        basis: a scikit-fem `Basis` on lines, triangles or tetrahedra. Its quadrature is not used.
+        basis: a scikit-fem `Basis` on first-order simplices or quadrilaterals. Its quadrature is
+            not used.
 
     Returns:
         An (N, N) matrix in the numbering of `basis`.

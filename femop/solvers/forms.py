@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator
 
+from ..integrals.algebra import Composable
 from ..integrals.problem import as_tol
 from ..kernels import Kernel, KernelLike, as_kernel
 from ..kernels.expansion import Expansion, Term
@@ -24,10 +24,10 @@ from .spaces import Space
 _LONG_RANGE = {1: 100, 2: 8, 3: 2.5}
 
 
-class GalerkinOperator(LinearOperator):
+class GalerkinOperator(Composable):
     """The (N, N) matrix of ∬ φᵢ(x) κ(x, y) φⱼ(y) dx dy, which `galerkin` returns."""
 
-    def __init__(self, kernel: KernelLike, basis: Any, tol: float = 0.0) -> None:
+    def __init__(self, kernel: KernelLike, basis: Any, tol: float, degree: int | None) -> None:
         kernel, space, tol = as_kernel(kernel), Space(basis), as_tol(tol)
         mesh, dim = space.mesh, space.mesh.points.shape[1]
         expansion = kernel.expansion(dim, dim)
@@ -42,7 +42,7 @@ class GalerkinOperator(LinearOperator):
             self._matrix += short_range_matrix(terms, radius, space, differences=False)
         if rest:
             terms = Expansion(expansion.shape, rest)
-            part = partition(mesh, degree=_degree(terms, space))
+            part = partition(mesh, degree=_degree(terms, space) if degree is None else degree)
             self._projection = Projection(_Terms(terms), part, space.sampling(part), tol)
             _ = self._projection.operator  # reports a bad kernel now
 
@@ -70,22 +70,22 @@ class GalerkinOperator(LinearOperator):
         near = (self._matrix.T @ block.conj()).conj()
         return near + self._projection.multiply(block, adjoint=True) if self._projection else near
 
-    def _rmatvec(self, vector: Array) -> Array:
-        return self._rmatmat(vector.reshape(-1, 1))
 
-
-def galerkin(kernel: KernelLike, basis: Any, tol: float = 0.0) -> GalerkinOperator:
+def galerkin(
+    kernel: KernelLike, basis: Any, tol: float = 0.0, *, degree: int | None = None
+) -> GalerkinOperator:
     """Return ∬ φᵢ(x) κ(x, y) φⱼ(y) dx dy as a SciPy operator, in the numbering of `basis`.
 
-    Its `toarray()` and `tosparse()` assemble the matrix.
+    Its `toarray()` and `tosparse()` assemble the matrix. Adding a sparse matrix gives an operator.
 
     Args:
         kernel: smooth, weakly singular, or with a radius. A (c, c) kernel couples the components
             of a vector-valued basis, and a scalar one acts on each alike.
         basis: a scikit-fem `Basis`. Its quadrature is not used: femop chooses one for the kernel.
         tol: the relative error allowed in the sums, as in `IntegralOperator`.
+        degree: of the Gauss rule, in place of femop's choice.
     """
-    return GalerkinOperator(kernel, basis, tol)
+    return GalerkinOperator(kernel, basis, tol, degree)
 
 
 class _Terms(Kernel):

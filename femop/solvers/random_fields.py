@@ -10,7 +10,7 @@ from ..integrals.cut_terms import paired_values
 from ..integrals.problem import as_tol
 from ..kernels import KernelError, KernelLike, as_kernel
 from ..kernels.expansion import Expansion
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..runtime.arrays import Array, as_count, as_numbers, frozen
 from .covariance import Covariance
 from .projection import is_symmetric, is_unbounded
@@ -75,11 +75,7 @@ def karhunen_loeve(
         tol: the residual allowed, relative to the largest eigenvalue. It covers the fast sums
             and the iteration; the mesh's own error comes on top.
     """
-    if not isinstance(mesh, Mesh):
-        raise TypeError(
-            f"karhunen_loeve needs a femop.Mesh, not a {type(mesh).__name__}: use read_mesh for a "
-            "file, or Mesh.from_skfem"
-        )
+    require_mesh(mesh)
     kernel, modes, tol = as_kernel(kernel), as_count(modes, "modes", 1), as_tol(tol)
     expansion = kernel.expansion(mesh.points.shape[1], mesh.points.shape[1])
     _check_covariance(expansion, mesh)

@@ -24,7 +24,7 @@ class Space:
         if "CellBasis" not in (kind.__name__ for kind in type(basis).__mro__):
             raise TypeError(
                 f"expected a scikit-fem Basis on cells, not a {type(basis).__name__}: make one "
-                "with skfem.Basis(mesh.to_skfem(), element)"
+                "with skfem.Basis(mesh, element), where a femop.Mesh needs mesh.to_skfem()"
             )
         self._element = basis.elem
         while hasattr(self._element, "elem"):  # vector-valued or discontinuous

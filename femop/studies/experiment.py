@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..neural import Function, sample_functions, size_of
+from ..neural import Function, affordable_tags, sample_functions, size_of
 from ..partitions import partition
 from ..runtime.arrays import Array
 from ..runtime.memory import available_bytes, require_memory
@@ -79,7 +79,8 @@ class Experiment:
     def _reference_jobs(self, finest_tags: float, tol: float) -> list[Job]:
         least = _NETWORK_TAGS if self.probe.sums_at_tags else _SINGLE_SUM_TAGS
         room = available_bytes() / self.probe.bytes_per_tag
-        budget = min(max(_TAG_FACTOR * finest_tags, least), room)
+        patience = 1.5 * max(affordable_tags(self.setup.operator, self.levels[0]), finest_tags)
+        budget = min(max(_TAG_FACTOR * finest_tags, least), room, patience)
         rules = improving_rules(self.levels, self.degree, budget)
         return [Job(level, tol, degree) for level, degree in rules]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..neural import size_of
 from ..runtime.arrays import as_count
 
@@ -22,10 +22,7 @@ class Levels:
         given: Any = mesh if isinstance(mesh, list | tuple) else [mesh]
         self._meshes: list[Mesh] = list(given)
         for each in self._meshes:
-            if not isinstance(each, Mesh):
-                raise TypeError(
-                    f"mesh must be a Mesh or a list of meshes, not {type(each).__name__}"
-                )
+            require_mesh(each)
         self.given = len(self._meshes)
         if isinstance(mesh, Mesh):
             self.count = as_count(_DEFAULT_LEVELS if count is None else count, "levels", 2)

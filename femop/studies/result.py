@@ -91,7 +91,11 @@ class Study:
             share = math.log(excess) / math.log(excess * error / below)
             growth = (self.cells[level + 1] / self.cells[level]) ** share
         elif self.verdict == "converges":
-            growth = max(self.errors[level] / error, 1) ** (self.dim / self.order)
+            # On distorted cells, h takes some levels to fall in step with their number.
+            pace = math.log(self.cells[-1] / self.cells[-3:][0]) / math.log(
+                self.h[-3:][0] / self.h[-1]
+            )
+            growth = max(self.errors[level] / error, 1) ** (pace / self.order)
         else:
             raise ValueError(f"the cells for an error of {error:g} are unknown. {self.conclusion}")
         return math.ceil(self.cells[level] * growth * (1 - 1e-12))

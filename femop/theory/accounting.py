@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..neural import Function, Inputs, NeuralOperator, Reconstructor, as_operator, sample_functions
 from ..partitions import Partition, partition
 from ..runtime.arrays import Array, frozen
@@ -102,8 +102,7 @@ def ledger(
         class, and `inputs` the whole distribution, each equally likely.
     tags, degree, reconstruction, norm, at, seed: as in `refinement_study`, without Sobolev norms.
     """
-    if not isinstance(mesh, Mesh):
-        raise TypeError(f"mesh must be a Mesh, not {type(mesh).__name__}")
+    require_mesh(mesh)
     if not callable(truth):
         raise TypeError("truth must be a function truth(a, points)")
     models = [as_operator(model) for model in (G, *(rivals or ()))]

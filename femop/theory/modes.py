@@ -10,7 +10,7 @@ from scipy import sparse
 
 from ..fields import Field, reconstruct
 from ..kernels import KernelLike
-from ..mesh import Mesh
+from ..mesh import Mesh, require_mesh
 from ..neural import Function, gradients_of, sample_functions
 from ..neural.calculus import fixed
 from ..partitions import Partition, partition
@@ -154,6 +154,5 @@ def _nodal_modes(values: Array, mesh: Mesh) -> Modes:
 
 
 def _gauss_rule(mesh: Mesh) -> Partition:
-    if not isinstance(mesh, Mesh):
-        raise TypeError(f"modes need a femop.Mesh, not a {type(mesh).__name__}")
+    require_mesh(mesh)
     return partition(mesh, degree=2 * max(piece.kind.order for piece in mesh.pieces) + 2)

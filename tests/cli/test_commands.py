@@ -263,3 +263,17 @@ def test_the_version_needs_no_install(capsys):
     project = (Path(__file__).parents[2] / "pyproject.toml").read_text()
     assert main(["--version"]) == 0
     assert f'version = "{capsys.readouterr().out.split()[1]}"' in project
+
+
+def test_apply_gives_weighted_means_and_tells_of_a_narrow_kernel(capsys):
+    heights = SQUARE.centroids[:, 1]
+    femop.write_mesh("in.vtu", SQUARE, cell_data={"t": heights})
+    command = ["apply", "in.vtu", "--input", "t", "-o", "out.vtu", "--kernel"]
+    assert main([*command, "gaussian:length=0.2", "--normalize"]) == 0
+    squares = np.sum((SQUARE.centroids[:, None] - SQUARE.centroids) ** 2, axis=2)
+    weights = np.exp(-squares / 0.08) * SQUARE.volumes
+    means = femop.read_mesh("out.vtu").cell_data["output"]
+    np.testing.assert_allclose(means, weights @ heights / weights.sum(axis=1))
+    for length, narrow in ((0.2, False), (0.01, True)):
+        assert main([*command, f"gaussian:length={length}"]) == 0
+        assert ("narrower than the cells" in capsys.readouterr().out) == narrow

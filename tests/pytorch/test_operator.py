@@ -5,6 +5,7 @@ import pytest
 from reference import relative_error
 
 import femop
+from femop.neural import affordable_tags
 from femop.neural.storage import load_operator, save_operator
 
 torch = pytest.importorskip("torch")
@@ -78,3 +79,26 @@ def test_bad_input():
         module(wave(part.tags), part, [[5.0, 5.0]])
     with pytest.raises(ValueError, match="activation"):
         bridge.NeuralOperator(2, activation="swish")
+
+
+def test_a_trainable_model_is_studied_audited_and_saved_as_it_is(tmp_path):
+    mesh = femop.sample_mesh("square")
+    model = femop.torch.NeuralOperator(2, width=2, layers=1, hidden=(8,))
+    femop.save_operator(model, tmp_path / "a.safetensors")
+    saved = femop.load_operator(tmp_path / "a.safetensors")
+    ours, theirs = (femop.refinement_study(each, None, mesh, 2) for each in (model, saved))
+    np.testing.assert_array_equal(ours.outputs, theirs.outputs)
+    assert femop.audit(model, mesh, max_cells=2048).verdict == "invariant"
+    torch.save(model.state_dict(), tmp_path / "a.pt")
+    with pytest.raises(ValueError, match="PyTorch checkpoint"):
+        femop.load_operator(tmp_path / "a.pt")
+
+
+def test_costly_kernels_get_fewer_tags_by_default():
+    mesh = femop.sample_mesh("square")
+    shapes = [{"layers": 1}, {"radius": 0.1}, {}, {"hidden": (128, 128)}]
+    models = (femop.torch.NeuralOperator(2, **shape).to_operator() for shape in shapes)
+    tags = [affordable_tags(G, mesh) for G in (femop.random_operator(), *models)]
+    assert tags == sorted(set(tags), reverse=True)
+    assert tags[0] == np.inf
+    assert 2000 < tags[3] < 8000

@@ -114,3 +114,10 @@ def test_fast_sums_keep_their_tolerance():
     kernel, u = femop.kernels.gaussian(0.3), np.sin(5 * basis.doflocs[0])
     exact = galerkin(kernel, basis) @ u
     assert np.linalg.norm(galerkin(kernel, basis, 1e-6) @ u - exact) < 1e-6 * np.linalg.norm(exact)
+
+
+def test_a_higher_degree_gives_the_closed_form_and_adds_to_sparse_matrices():
+    basis = skfem.Basis(skfem.MeshTri().refined(1), skfem.ElementTriP1())
+    G = femop.galerkin(lambda x, y: np.exp(3 * (x[0] - y[0])), basis, degree=14)
+    ones, mass = np.ones(basis.N), skfem.BilinearForm(lambda u, v, _: u * v).assemble(basis)
+    assert ones @ ((mass + G) @ ones) == pytest.approx(1 + (np.sinh(1.5) / 1.5) ** 2, rel=1e-12)

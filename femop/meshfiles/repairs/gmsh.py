@@ -1,6 +1,6 @@
-"""Gmsh 2.2, 4.0 and 4.1.
+"""Gmsh 2.2 and 4.0 to 4.2.
 
-meshio parses the header, the entities and plain nodes. Its element and data sections lose the
+meshio parses the header and plain nodes. Its element and data sections lose the
 tags that tie a file together, so those are read here, with the variants that it lacks.
 """
 
@@ -54,12 +54,7 @@ def in_meshio_order(name: str, nodes: np.ndarray) -> Block:
 class _Reader:
     def __init__(self, file: IO[bytes]) -> None:
         self.file = file
-        version, size, self.is_text = _MAIN._read_header(file)
-        self.version = float(version)  # Gmsh writes 4.0 as "4", which meshio takes for 4.1
-        if not (2 <= self.version < 3 or self.version in (4.0, 4.1)):
-            raise MeshError(f"MSH version {version} is not supported: save it as 4.1 or 2.2")
-        self.size = size
-        self.count_type = f"u{size}" if self.version == 4.1 else "L"
+        self.header()
         self.points: list[np.ndarray] = []
         self.node_tags: list[np.ndarray] = []
         self.cells: list[Block] = []
@@ -69,6 +64,16 @@ class _Reader:
         self.physical_tags: Any = ({}, {}, {}, {})
         self.members: list[tuple[int, int, np.ndarray]] = []  # dimension, physical tag, cells
         self.data: dict[tuple[str, str], tuple[int, list[tuple[np.ndarray, np.ndarray]]]] = {}
+
+    def header(self) -> None:
+        version, size, self.is_text = _MAIN._read_header(self.file)
+        self.version = float(version)  # Gmsh writes 4.0 as "4", which meshio takes for 4.1
+        if not (2 <= self.version < 3 or self.version in (4.0, 4.1, 4.2)):
+            raise MeshError(
+                f"MSH version {version} is not supported: save it with Mesh.MshFileVersion = 4.1"
+            )
+        self.size = size
+        self.count_type = f"u{size}" if self.version >= 4.1 else "L"
 
     def numbers(self, dtype: Any, count: int) -> np.ndarray:
         return read_numbers(self.file, dtype, count, " " if self.is_text else "")
@@ -84,10 +89,12 @@ class _Reader:
         return table["tag"], table["values"]
 
     def section(self, name: str) -> None:
-        if name == "Entities" and self.version == 4.1:
-            self.physical_tags, _ = _V41._read_entities(self.file, self.is_text, self.size)
-        elif name == "Entities":
+        if name == "Entities" and self.version == 4.0:
             self.physical_tags = _V40._read_entities(self.file, self.is_text)
+        elif name == "MeshFormat":  # a view that was appended to the file
+            self.header()
+        elif name == "Polytopes":
+            raise MeshError("it has polygons or polyhedra, which are not supported in this format")
         elif name == "Nodes":
             self.nodes()
         elif name in ("NodeData", "ElementData"):
@@ -108,24 +115,33 @@ class _Reader:
 
     def partitioned_entities(self) -> None:
         self.counts(1)
-        self.numbers("i4", 2 * self.counts(1)[0])
+        self.tag_list(2)
+        self.entities(partitioned=True)
+
+    def entities(self, partitioned: bool = False) -> None:
         for dim, count in enumerate(self.counts(4)):
             for _ in range(count):
-                tag, parent_dim, _ = self.numbers("i4", 3).tolist()
-                self.numbers("i4", self.counts(1)[0])
-                self.numbers(float, 3 if dim == 0 and self.version == 4.1 else 6)
-                tags = self.numbers("i4", self.counts(1)[0]).tolist()
+                tag, *parent = self.numbers("i4", 3 if partitioned else 1).tolist()
+                if partitioned:
+                    self.tag_list()
+                self.numbers(float, 3 if dim == 0 and self.version >= 4.1 else 6)
+                tags = self.tag_list()
                 # A cut between partitions inherits the groups of the entity that it cuts.
-                self.physical_tags[dim][tag] = tags if parent_dim == dim else []
+                self.physical_tags[dim][tag] = [] if parent and parent[0] != dim else tags
                 if dim:
-                    self.numbers("i4", self.counts(1)[0])
+                    self.tag_list()
+                if dim and self.version >= 4.2:
+                    self.tag_list(2)  # the dimension and tag of each embedded entity
+
+    def tag_list(self, width: int = 1) -> list[int]:
+        return self.numbers("i4", width * self.counts(1)[0]).tolist()
 
     def nodes(self) -> None:
         start = self.file.tell()
         if self.version < 4:
             self.add_nodes(*self.tagged_rows(int(_next_line(self.file)), 3))
             return _close_section(self.file, "Nodes")
-        if self.version == 4.1:
+        if self.version >= 4.1:
             total = self.counts(4)[1]
             check_count(self.file, total)
             self.file.seek(start)
@@ -134,10 +150,10 @@ class _Reader:
                 return self.add_nodes(tags + 1, points)
             except _V41.ReadError:  # parametric nodes
                 self.file.seek(start)
-        for _ in range(self.counts(4 if self.version == 4.1 else 2)[0]):
+        for _ in range(self.counts(4 if self.version >= 4.1 else 2)[0]):
             dim, _, parametric = self.block_header()
             count, width = self.counts(1)[0], 3 + dim * bool(parametric)
-            if self.version == 4.1:
+            if self.version >= 4.1:
                 tags = self.numbers(self.count_type, count)
                 self.add_nodes(tags, self.numbers(float, count * width).reshape(count, width))
             else:
@@ -163,17 +179,17 @@ class _Reader:
 
     def block_header(self) -> tuple[int, int, int]:
         first, second, kind = self.numbers("i4", 3).tolist()
-        return (first, second, kind) if self.version == 4.1 else (second, first, kind)
+        return (first, second, kind) if self.version >= 4.1 else (second, first, kind)
 
     def elements(self) -> None:
         if self.version < 4:
             return self.listed_elements()
-        blocks, total, *_ = self.counts(4 if self.version == 4.1 else 2)
+        blocks, total, *_ = self.counts(4 if self.version >= 4.1 else 2)
         before = self.cell_count
         for _ in range(blocks):
             dim, entity, kind = self.block_header()
             (name, width), count = _cell_type(kind), self.counts(1)[0]
-            index_type = f"i{self.size}" if self.version == 4.1 else "i4"
+            index_type = f"i{self.size}" if self.version >= 4.1 else "i4"
             table = self.numbers(index_type, count * (1 + width)).reshape(count, 1 + width)
             cells = self.add_cells(name, table[:, 0], table[:, 1:])
             self.members += [(dim, tag, cells) for tag in self.physical_tags[dim].get(entity, ())]
@@ -219,7 +235,13 @@ class _Reader:
         if key not in self.data or self.data[key][0] != step:
             self.data[key] = step, []
         check_count(self.file, width * max(count, 1))
-        self.data[key][1].append(self.tagged_rows(count, width))
+        if self.version < 4.2:
+            self.data[key][1].append(self.tagged_rows(count, width))
+        for _ in range(self.counts(4)[0] if self.version >= 4.2 else 0):
+            tags = self.numbers(self.count_type, self.counts(1)[0])
+            self.data[key][1].append(
+                (tags, self.numbers(float, len(tags) * width).reshape(-1, width))
+            )
         _close_section(self.file, section)
 
     def header_list(self) -> list[str]:
@@ -232,23 +254,34 @@ class _Reader:
             raise MeshError("it has no nodes or no elements")
         points = np.concatenate(self.points)
         nodes = node_labels(np.concatenate(self.node_tags), points)
+        if not nodes.consecutive:  # each view that is appended to a file repeats the nodes
+            kept = np.sort(np.unique(nodes.labels, return_index=True)[1])
+            points, nodes = points[kept], Labels(nodes.labels[kept], "node")
         found = Contents(points, [in_meshio_order(t, nodes.rows(c)) for t, c in self.cells])
         for dim, signed_tag, cells in self.members:
             tag = abs(int(signed_tag))
-            found.groups.append((self.names.get((dim, tag)) or tag, cells))
+            label = self.names.get((dim, tag)) or tag
+            found.groups.append((label, cells))
+            if tag:
+                found.group_numbers[dim, label] = tag
         for (section, name), (_, parts) in self.data.items():
+            if not parts:
+                continue
             on_nodes = section == "NodeData"
             labels = nodes if on_nodes else Labels(np.concatenate(self.cell_tags), "element")
             field = np.full((len(labels.labels), parts[0][1].shape[1]), np.nan)
             for tags, values in parts:
                 rows = labels.find(tags)  # a view may cover elements that were not saved
                 field[rows[rows >= 0]] = values[rows >= 0]
+            if not labels.consecutive:  # an element that is listed again shares its value
+                field = field[labels.find(labels.labels)]
             (found.point_data if on_nodes else found.cell_data)[name] = field
         return found
 
 
 _OWN_SECTIONS = {
     "PhysicalNames": _Reader.physical_names,
+    "Entities": _Reader.entities,
     "PartitionedEntities": _Reader.partitioned_entities,
     "ParametricNodes": _Reader.parametric_nodes,
     "Elements": _Reader.elements,

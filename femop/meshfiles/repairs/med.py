@@ -1,5 +1,6 @@
 """MED. meshio reads it, with the missing cell types supplied and families turned into groups."""
 
+import io
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,26 @@ def _group_names(families: Any) -> dict[int, list[str]]:
     }
 
 
+def _store_by_columns(file: Any) -> None:
+    """MED 6 may store a table by rows, and says so with ILC = 0. meshio knows only columns."""
+    names: list[str] = []
+    file.visit(names.append)
+    for name in names:
+        if not name.endswith(("/COO", "/NOD", "/CO")) or file[name].attrs.get("ILC") != 0:
+            continue
+        table, attributes = file[name][()], dict(file[name].attrs)
+        if name.endswith("/CO"):
+            components = file["CHA"][name.split("/")[1]].attrs["NCO"]
+            table = table.reshape(-1, file[name].parent.attrs["NGA"], components)
+        else:
+            table = table.reshape(attributes["NBR"], -1)
+        del file[name]  # writing in place could reach another file, through external storage
+        file.create_dataset(name, data=table.ravel("F")).attrs.update(attributes)
+
+
 def read(path: Path) -> Contents:
-    with h5py.File(path, "r") as file:
+    with h5py.File(io.BytesIO(path.read_bytes()), "r+") as file:  # a copy, in memory
+        _store_by_columns(file)
         if len(file["ENS_MAA"]) != 1:
             raise MeshError(f"it holds {len(file['ENS_MAA'])} meshes: save one to a file")
         ((name, step),) = file["ENS_MAA"].items()

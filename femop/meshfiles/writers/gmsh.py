@@ -1,5 +1,6 @@
 """Writes Gmsh's text format 2.2, which lists a cell once for each group that it is in."""
 
+import itertools
 from pathlib import Path
 from typing import TextIO
 
@@ -37,17 +38,27 @@ def _check(mesh: Mesh, fields: list[tuple[str, np.ndarray]]) -> None:
             )
 
 
-def _listings(mesh: Mesh) -> list[tuple[Block, np.ndarray]]:
+def _physical_tags(mesh: Mesh, groups: list[tuple[int, str]]) -> list[int]:
+    """Keep the groups' numbers, by which solvers refer to them, and give new groups free ones."""
+    free = itertools.count(max(mesh.group_numbers.values(), default=0) + 1)
+    tags: dict[tuple[int, int], None] = {}
+    for dim, name in groups:
+        tag = mesh.group_numbers.get((dim, name))
+        tags[dim, tag if tag and (dim, tag) not in tags else next(free)] = None
+    return [tag for _, tag in tags]
+
+
+def _listings(mesh: Mesh, tags: list[int]) -> list[tuple[Block, np.ndarray]]:
     """Return blocks with the physical tag of each cell. The mesh's own come first, in order."""
     starts = np.cumsum([0, *(len(nodes) for _, nodes in mesh.cells)])
     first_tag, again = np.zeros(starts[-1], np.int64), []
-    for tag, cells in enumerate(mesh.regions.values(), 1):
+    for tag, cells in zip(tags, mesh.regions.values(), strict=False):
         taken = cells[first_tag[cells] > 0]
         first_tag[cells[first_tag[cells] == 0]] = tag
         for block, rows in groups_by_tag(np.searchsorted(starts, taken, side="right") - 1):
             name, nodes = mesh.cells[block]
             again.append(((name, nodes[taken[rows] - starts[block]]), np.full(len(rows), tag)))
-    for tag, sides in enumerate(mesh.boundaries.values(), len(mesh.regions) + 1):
+    for tag, sides in zip(tags[len(mesh.regions) :], mesh.boundaries.values(), strict=True):
         again += [((name, nodes), np.full(len(nodes), tag)) for name, nodes in sides]
     return [*zip(mesh.cells, np.split(first_tag, starts[1:-1]), strict=True), *again]
 
@@ -58,10 +69,12 @@ def write(
     _check(mesh, [*point_data.items(), *cell_data.items()])
     groups = [(mesh.dim, name) for name in mesh.regions]
     groups += [(cell_type(sides[0][0]).dim, name) for name, sides in mesh.boundaries.items()]
-    listings = _listings(mesh)
+    physical = _physical_tags(mesh, groups)
+    listings = _listings(mesh, physical)
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.write(f"$MeshFormat\n2.2 0 8\n$EndMeshFormat\n$PhysicalNames\n{len(groups)}\n")
-        file.writelines(f'{dim} {tag} "{name}"\n' for tag, (dim, name) in enumerate(groups, 1))
+        for tag, (dim, name) in zip(physical, groups, strict=True):
+            file.write(f'{dim} {tag} "{name}"\n')
         file.write(f"$EndPhysicalNames\n$Nodes\n{len(mesh.points)}\n")
         _write_numbered(file, in_space(mesh.points))
         file.write(f"$EndNodes\n$Elements\n{sum(len(tags) for _, tags in listings)}\n")
