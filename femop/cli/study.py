@@ -98,7 +98,8 @@ def study(
         )
         check_outputs([json, csv, plot], [*meshes, at, *files.paths])
         if levels is None and len(given) == 1:
-            budget = min(_TAG_BUDGET, affordable_tags(as_operator(operator), given[0]))
+            # The reference needs several times the tags of the finest level.
+            budget = min(_TAG_BUDGET, affordable_tags(as_operator(operator), given[0]) / 3)
             count = len(partition(given[0], tags, degree=degree).tags)
             levels = affordable_levels(given[0], count, budget)
         result = refinement_study(
