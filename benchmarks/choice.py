@@ -32,7 +32,7 @@ def compare(name, count):
 
     choices = {"chosen": METHODS} | {method: (method,) for method in ("dense", *others)}
     runners = {label: functools.partial(run, methods) for label, methods in choices.items()}
-    timings = alternate(runners, 2 if count > 30_000 else 5, pause=0)
+    timings = alternate(runners, 3 if count > 30_000 else 21, pause=0)
     # A method that finds nothing to compress falls back to one that is listed already.
     times = {label: t.seconds for label, t in timings.items() if label in ("chosen", t.result)}
     ratio = times.pop("chosen") / min(times.values())

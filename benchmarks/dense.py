@@ -119,7 +119,7 @@ def compare(name, precision, channels, same_points, goal, options):
     runners = {peer: run for peer, run in runners.items() if first[peer].seconds < 1.3 * fastest}
     runners["femop"] = lambda: femop.integrate(kernel, values, part, None if same_points else x)
     runners["femop"]()
-    timings = first | alternate(runners, 3, warm_up=False)
+    timings = first | alternate(runners, 7, warm_up=False)
     case = f"{name} {precision} {'symmetric' if same_points else f'{channels} ch'}"
     return report(case, timings, goal, lambda result: relative_error(result[:50], exact))
 

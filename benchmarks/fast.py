@@ -201,7 +201,7 @@ def compare_radius(cloud, reach):
                 "torch CSR": functools.partial(peer, torch.from_numpy(values)),
             }
             case = f"radius, {dim}D, stored, {label}, {values[0].size} ch"
-            report(case, alternate(runners, 9, pause=0.05), 1)
+            report(case, alternate(runners, 25, pause=0.05), 1)
 
 
 def growth(sizes):

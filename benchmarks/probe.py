@@ -105,7 +105,8 @@ def compare(case: str, mesh: femop.Mesh, count: int) -> None:
             "femop": partial(femop_probe, mesh, linear(mesh.points), points),
             "VTK static locator": vtk_prober(mesh, ordered, vtk.vtkStaticCellLocator),
             "VTK cell tree": vtk_prober(mesh, ordered, vtk.vtkCellTreeLocator),
-        }
+        },
+        repeats=7 if mesh.dim == 2 else 3,
     )
     report(f"{case}, {len(mesh.volumes):,} cells", timings, goal=3)
     for name, (_, values) in timings.items():

@@ -105,7 +105,7 @@ def hierarchical_seconds(
     levels = max(math.log2(boxes_across) - 1, 1)
     moving = levels * transfer_seconds(round(1 - math.log10(tol)), dim, channels) + 1e-7
     interior = (1 - 1 / boxes_across) ** dim  # boxes at the edge have fewer partners
-    setup = 8e-3 + levels * 2 * setup_seconds(function, dim, tol)  # on one core of several
+    setup = 1.6e-2 + levels * 2 * setup_seconds(function, dim, tol)  # on one core of several
     return setup, math.sqrt(m * n) * per_point * interior + (m + n) * moving
 
 
