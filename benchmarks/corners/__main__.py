@@ -30,13 +30,14 @@ def duration(seconds):
     return f"{seconds:.3g} s" if seconds >= 0.9995 else f"{1e3 * seconds:.3g} ms"
 
 
-def compete(race):
+def compete(race, fewest):
     """Return femop's first and best times, and the baseline's best."""
-    ours, theirs = [], []
-    while len(ours) < 7 and sum(ours[1:]) < 1 and sum(ours) < 40:
+    ours, theirs, spent = [], [], []
+    while len(ours) < fewest or (len(ours) < 7 and sum(ours[1:]) < 1 and sum(ours + spent) < 5):
         seconds, result = timed(race.ours)
         ours.append(seconds)
         seconds, expected = timed(race.baseline)
+        spent.append(seconds)
         theirs.append(seconds / race.share + timed(race.start)[0])
     if race.agree:
         expected = np.ravel(expected)
@@ -48,7 +49,7 @@ def compete(race):
 
 def row(name, sizes):
     label, scene, baseline, make = CASES[name]
-    times = [compete(make(scene(size))) for size in sizes]
+    times = [compete(make(scene(size)), 2 if size < 100_000 else 1) for size in sizes]
     cells = [duration(times[0][0])]
     for _, ours, theirs in times:
         ratio = theirs / ours

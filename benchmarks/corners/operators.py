@@ -3,7 +3,7 @@
 import numpy as np
 import plain
 import skfem
-from scenes import Race, case, graded, mixed, solid, surface, wave
+from scenes import Race, case, fresh, graded, mixed, solid, surface, wave
 from scipy.sparse.linalg import LinearOperator, eigsh, gmres
 from skfem.models import laplace, mass
 from sums import TOL, cauchy, cauchy_profile, reach_for
@@ -64,7 +64,7 @@ def study(mesh):
 def audit(mesh):
     cells = 1 << max(round(np.log2(len(mesh.volumes))), 9)
     part = femop.partition(surface(cells))
-    return against_sums(lambda: femop.audit(NETWORK, mesh, wave, max_cells=cells), part, 3)
+    return against_sums(lambda: femop.audit(NETWORK, fresh(mesh), wave, max_cells=cells), part, 3)
 
 
 @case("`evaluate_to_tolerance`, 1e-4", mixed, "NumPy, 1 sum at Gauss points")

@@ -15,6 +15,7 @@ from ..mesh import Mesh
 from ..neural import size_of
 from ..partitions import Partition
 from ..runtime.arrays import Array
+from ..runtime.threads import run_in_order
 from .grains import grains
 
 Families = dict[str, list[Partition]]
@@ -50,16 +51,15 @@ def _build(mesh: Mesh, max_cells: int, seed: int) -> Families:
     generator = np.random.default_rng([seed, 1])
     heap = grains(mesh, _GRAINS_PER_CELL << deepest, generator)
     unit = (heap.tags - heap.tags[0]) / size_of(mesh)
-    return {
-        name: [
-            _cells(mesh, heap, order, starts)
-            for depth, (order, starts) in enumerate(
-                _halvings(unit, heap.weights * density, deepest)
-            )
-            if depth in depths[:_MOST_LEVELS]
-        ]
-        for name, density in _densities(unit, generator).items()
-    }
+
+    def family(density: Array) -> list[Partition]:
+        levels = enumerate(_halvings(unit, heap.weights * density, deepest))
+        wanted = depths[:_MOST_LEVELS]
+        return [_cells(mesh, heap, *heaps) for depth, heaps in levels if depth in wanted]
+
+    densities, built = _densities(unit, generator), list[list[Partition]]()
+    run_in_order(family, list(densities.values()), built.append)
+    return dict(zip(densities, built, strict=True))
 
 
 def _densities(points: Array, generator: np.random.Generator) -> dict[str, Array]:

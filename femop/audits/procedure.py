@@ -26,7 +26,7 @@ DEFAULT_CELLS, _FEWEST_DEFAULT_CELLS = 32_768, 2048
 DEFAULT_TOLERANCE = 0.05
 # A prime, so that no number of tags or likely number of channels is mistaken for it.
 _QUERIES = 251
-_BYTES_PER_CELL = 2000
+_BYTES_PER_CELL = 3000
 
 Subject = FunctionSubject | OperatorSubject
 

@@ -16,6 +16,7 @@ from ..studies import Study, refinement_study
 from ..studies.probes import gauge_for
 from .construction import Truth, as_inputs
 
+_TOL = 1e-10  # far below any term, and it lets a large mesh use the fast sums
 _INPUTS_PER_PASS = 8
 
 
@@ -118,7 +119,7 @@ def ledger(
 
     def realized(model: NeuralOperator, functions: Sequence[Function]) -> Array:
         samples = (sample_functions(some, part.tags) for some in _groups(functions))
-        fields = (model(each, part, reconstruction=reconstruction) for each in samples)
+        fields = (model(each, part, _TOL, reconstruction=reconstruction) for each in samples)
         return np.concatenate([field(gauge.points) for field in fields])
 
     def distances(outputs: Array, true: Array) -> Array:
@@ -141,7 +142,9 @@ def ledger(
     studies = [study(model) for model in models]
     misses = np.array([distances(each.reference_values, true) for each in studies])
     mesh_errors = distances(output, studies[0].reference_values)
-    unsampled = np.concatenate([models[0](some, part)(gauge.points) for some in _groups(tests)])
+    unsampled = np.concatenate(
+        [models[0](some, part, _TOL)(gauge.points) for some in _groups(tests)]
+    )
 
     finite = rivals is not None
     status = "measured" if finite else "bounded"
