@@ -109,10 +109,11 @@ def write(mesh):
 @case("`locate`", graded, "cKDTree")
 def locate(mesh):
     queries, cells = scattered(mesh), mesh.cells[0][1]
+    # The baseline misses a few points, so femop is held to the cells that they were drawn in.
+    drawn_in = np.random.default_rng(1).permutation(len(cells))
+    np.testing.assert_array_equal(mesh.locate(queries), drawn_in)
     return Race(
-        lambda: mesh.centroids[fresh(mesh).locate(queries)],
-        lambda: mesh.centroids[plain.locate(mesh.points, cells, queries)[0]],
-        agree=2e-2,  # the baseline misses a few
+        lambda: fresh(mesh).locate(queries), lambda: plain.locate(mesh.points, cells, queries)
     )
 
 
