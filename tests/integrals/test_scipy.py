@@ -184,3 +184,17 @@ def test_a_cluster_gives_the_same_operator(client):
         assert relative_error(there @ v, here @ v) < 1e-12 + tol
         assert relative_error(there.H @ u, here.H @ u) < 1e-12 + tol
         assert there.method == here.method
+
+
+@pytest.mark.parametrize("radius", [0.01, 0.7, None])
+def test_the_sparse_form_of_balls_that_hold_many_sources(radius):
+    random = np.random.default_rng(5)
+    part = femop.Partition(random.random((40_000, 2)), random.uniform(1, 2, 40_000))
+    at = random.random((9, 2))
+    kernel = femop.Kernel(lambda x, y: np.outer([1, x[0]], [y[1], 2, x[1]]), radius)
+    inside = np.linalg.norm(at[:, None] - part.tags, axis=2) <= (radius or np.inf)
+    values = random.random((40_000, 3))
+    inner = part.tags[:, 1] * values[:, 0] + 2 * values[:, 1] + at[:, 1:] * values[:, 2]
+    sums = (inside * inner) @ part.weights
+    matrix = femop.IntegralOperator(kernel, part, at).tosparse()
+    np.testing.assert_allclose(matrix @ values.ravel(), np.c_[sums, at[:, 0] * sums].ravel())
