@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..mesh import Mesh, require_mesh
-from ..neural import Function, Inputs, affordable_tags, functions_in
+from ..neural import Function, Inputs, NeuralOperator, affordable_tags, functions_in
 from ..partitions import Partition
 from ..runtime.arrays import Array, as_count, as_points, as_positive, frozen
 from ..runtime.cluster import map_tasks
@@ -63,8 +63,8 @@ def audit(
     executor: a `dask.distributed.Client`, whose workers then run the families of each level.
     """
     require_mesh(mesh)
+    operator = operator_in(model)
     if max_cells is None:
-        operator = operator_in(model)
         room = affordable_tags(operator, mesh) if operator else DEFAULT_CELLS
         max_cells = int(np.clip(room, _FEWEST_DEFAULT_CELLS, DEFAULT_CELLS))
     max_cells, seed = as_count(max_cells, "max_cells", FEWEST_CELLS), as_count(seed, "seed")
@@ -72,7 +72,8 @@ def audit(
     require_memory(
         _BYTES_PER_CELL * max_cells, f"an audit of {max_cells:,} cells", "lower max_cells"
     )
-    subject = _subject(model, mesh, inputs, _queries(mesh if at is None else at, seed), seed)
+    queries = _queries(mesh if at is None else at, seed)
+    subject = _subject(operator or model, mesh, inputs, queries, seed)
     announce("cutting the domain into cells")
     families = families_of(mesh, max_cells, seed)
     growth = 2 ** halvings_per_level(mesh.dim)
@@ -128,7 +129,7 @@ def _queries(at: ArrayLike | Mesh, seed: int) -> Array:
 
 
 def _subject(model: Any, mesh: Mesh, inputs: Inputs | None, queries: Array, seed: int) -> Subject:
-    operator = operator_in(model)
+    operator = model if isinstance(model, NeuralOperator) else None
     if inputs is None and operator is None:
         inputs = [functools.partial(_scalar, each) for each in smooth_inputs(mesh, seed=seed)]
     elif inputs is None and operator is not None:

@@ -7,6 +7,7 @@ import numpy as np
 import typer
 
 from ..fields import reconstruct
+from ..integrals import integrate
 from ..kernels import Kernel
 from ..mesh import Mesh
 from ..meshfiles import check_mesh_path, write_mesh
@@ -84,9 +85,12 @@ def apply(
 
 def _is_unresolved(kernel: Kernel, part: Partition) -> bool:
     """Whether a typical tag gets most of its sum from itself."""
-    rows = np.arange(0, len(part.tags), len(part.tags) // 16 + 1)
-    terms = np.array([np.abs(kernel(part.tags[[i]], part.tags)[0]) * part.weights for i in rows])
-    return bool(np.median(terms[np.arange(len(rows)), rows] / terms.sum(axis=1)) > 0.5)
+    rows = slice(None, None, len(part.tags) // 16 + 1)
+    at = part.tags[rows]
+    own = kernel(at, at).diagonal() * part.weights[rows]
+    if not np.isfinite(own).all():  # a singular kernel has its near cells integrated
+        return False
+    return bool(np.median(own / integrate(kernel, np.ones(len(part.tags)), part, at)) > 0.5)
 
 
 def _samples(mesh: Mesh, fields: Sequence[str]) -> tuple[Array, Partition]:

@@ -48,8 +48,12 @@ def _offset(x: Any, y: Any) -> Any:
     return x - y
 
 
+def _square(x: Any, y: Any) -> Any:
+    return np.sum(_offset(x, y) ** 2)
+
+
 def _distance(x: Any, y: Any) -> Any:
-    return np.sqrt(np.sum(_offset(x, y) ** 2))
+    return np.sqrt(_square(x, y))
 
 
 def _space(dim: int | None) -> int | None:
@@ -76,7 +80,7 @@ def gaussian(length: ArrayLike = 1.0) -> NamedKernel:
         rate = -0.5 / as_positive(length, "length") ** 2
         return _named(
             "gaussian",
-            lambda x, y: np.exp(rate * np.sum(_offset(x, y) ** 2)),
+            lambda x, y: np.exp(rate * _square(x, y)),
             length=float(lengths),
         )
     if lengths.ndim == 1:
@@ -160,7 +164,7 @@ def laplace(dim: int | None = None) -> NamedKernel:
 
     def function(x: Any, y: Any) -> Any:
         if _is_planar("laplace", dim, x):
-            return np.log(np.sum(_offset(x, y) ** 2)) / (-4 * np.pi)
+            return np.log(_square(x, y)) / (-4 * np.pi)
         return 1 / _distance(x, y) / (4 * np.pi)
 
     return _named("laplace", function, dim=_space(dim))
@@ -206,6 +210,6 @@ def power_law(exponent: float = 1.0) -> NamedKernel:
     def function(x: Any, y: Any) -> Any:
         if exponent % 2 == 1:
             return _distance(x, y) ** -exponent
-        return np.sum(_offset(x, y) ** 2) ** (-exponent / 2)
+        return _square(x, y) ** (-exponent / 2)
 
     return _named("power_law", function, exponent=exponent)

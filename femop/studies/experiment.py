@@ -48,6 +48,7 @@ class Experiment:
     ) -> None:
         self.setup, self.levels, self.gauge = setup, setup.levels, setup.gauge
         self.degree, self.probe = degree, _rehearse(setup)
+        self._affordable = affordable_tags(setup.operator, self.levels[0])
         self._runner = Runner(setup, self.probe.width, self.probe.bytes_per_tag, executor, announce)
 
     def check(self, exact: Array | None) -> None:
@@ -79,7 +80,7 @@ class Experiment:
     def _reference_jobs(self, finest_tags: float, tol: float) -> list[Job]:
         least = _NETWORK_TAGS if self.probe.sums_at_tags else _SINGLE_SUM_TAGS
         room = available_bytes() / self.probe.bytes_per_tag
-        patience = 1.5 * max(affordable_tags(self.setup.operator, self.levels[0]), finest_tags)
+        patience = 1.5 * max(self._affordable, finest_tags)
         budget = min(max(_TAG_FACTOR * finest_tags, least), room, patience)
         rules = improving_rules(self.levels, self.degree, budget)
         return [Job(level, tol, degree) for level, degree in rules]

@@ -92,9 +92,8 @@ class Study:
             growth = (self.cells[level + 1] / self.cells[level]) ** share
         elif self.verdict == "converges":
             # On distorted cells, h takes some levels to fall in step with their number.
-            pace = math.log(self.cells[-1] / self.cells[-3:][0]) / math.log(
-                self.h[-3:][0] / self.h[-1]
-            )
+            cells, h = self.cells[-3:], self.h[-3:]
+            pace = math.log(cells[-1] / cells[0]) / math.log(h[0] / h[-1])
             growth = max(self.errors[level] / error, 1) ** (pace / self.order)
         else:
             raise ValueError(f"the cells for an error of {error:g} are unknown. {self.conclusion}")

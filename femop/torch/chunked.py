@@ -58,9 +58,8 @@ def chunked_sum(module: nn.Module, shape: tuple[int, ...], values: Tensor, pairs
     state = {**dict(module.named_parameters()), **dict(module.named_buffers())}
     plan = Plan(module, list(state), pairs, shape)
     # With the points first, gathering and adding move whole rows.
-    return _ChunkedSum.apply(plan, values.transpose(0, 1).contiguous(), *state.values()).transpose(
-        0, 1
-    )
+    by_points = values.transpose(0, 1).contiguous()
+    return _ChunkedSum.apply(plan, by_points, *state.values()).transpose(0, 1)
 
 
 def _random_states(device: torch.device) -> list[Tensor]:

@@ -193,7 +193,7 @@ def cell_points(
     Returns the number of pairs done, and whether an x lay on its cell, to within `noise`.
     """
     dim, touched, count = simplices.shape[1] - 1, False, np.int64(0)  # 0 would compile twice
-    # Helpers take pointers: counting the references to an array would cost more than their work.
+    # Helpers take pointers, which vector loads and stores need.
     target, width, limits = pointer(out), out.shape[1], pointer(distances)
     gauss, radial = (pointer(rules), rules.shape[1]), (pointer(rays), rays.shape[1])
     axes, queries, vector = pointer(frames), pointer(x), load(pointer(rules), 0)

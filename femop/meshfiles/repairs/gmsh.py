@@ -235,13 +235,13 @@ class _Reader:
         if key not in self.data or self.data[key][0] != step:
             self.data[key] = step, []
         check_count(self.file, width * max(count, 1))
+        parts = self.data[key][1]
         if self.version < 4.2:
-            self.data[key][1].append(self.tagged_rows(count, width))
-        for _ in range(self.counts(4)[0] if self.version >= 4.2 else 0):
-            tags = self.numbers(self.count_type, self.counts(1)[0])
-            self.data[key][1].append(
-                (tags, self.numbers(float, len(tags) * width).reshape(-1, width))
-            )
+            parts.append(self.tagged_rows(count, width))
+        else:  # in blocks, each with its tags ahead of its values
+            for _ in range(self.counts(4)[0]):
+                tags = self.numbers(self.count_type, self.counts(1)[0])
+                parts.append((tags, self.numbers(float, len(tags) * width).reshape(-1, width)))
         _close_section(self.file, section)
 
     def header_list(self) -> list[str]:
